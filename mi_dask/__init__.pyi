@@ -1,0 +1,11 @@
+from .errors import InputError as InputError
+from .errors import RunError as RunError
+from .estimators.metric_imitation import MetricImitation as MetricImitation
+from .estimators.upscaler import Upscaler as Upscaler
+from .jobs.graph import graph as graph
+from .jobs.sr import sr as sr
+from .report.record import Report as Report
+from .report.record import read_report as read_report
+from .runtime.progress import Progress as Progress
+from .settings.graph import GraphSettings as GraphSettings
+from .settings.sr import SrSettings as SrSettings

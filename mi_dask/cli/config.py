@@ -1,0 +1,57 @@
+"""Settings from a TOML file whose keys are the options' names."""
+
+import os
+import re
+import tomllib
+from typing import Any
+
+from upath import UPath
+
+from mi_dask.cli.options import shown_as
+from mi_dask.errors import InputError, unknown
+from mi_dask.io.storage import locate, read_text, redact
+from mi_dask.settings.common import Settings
+
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+
+
+def read_config(spec: str, settings: type[Settings], overridden: set[str]) -> dict[str, Any]:
+    path = locate(spec)
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        hint = " Write Windows paths in single quotes." if "\\" in str(error) else ""
+        raise InputError(f"{redact(path)} is not valid TOML: {error}.{hint}") from error
+
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.strip().lstrip("-").lower().replace("-", "_")
+        if name not in settings.model_fields:
+            known = (field.replace("_", "-") for field in settings.model_fields)
+            raise InputError(f"{redact(path)}: {unknown('key', key, known)}")
+        if name in values:
+            raise InputError(f"{redact(path)} sets {name} twice. Remove one.")
+        if name in overridden:
+            continue
+        if shown_as(settings.model_fields[name]).is_path:
+            many = isinstance(value, list)
+            value = [_anchor(path, item) for item in value] if many else _anchor(path, value)
+        values[name] = value
+    return values
+
+
+def _anchor(config: UPath, value: object) -> object:
+    """A path with its variables filled in, starting from the file."""
+    if not isinstance(value, str) or not value:
+        return value
+
+    def fill(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if not os.environ.get(name):
+            raise InputError(f"{redact(config)} uses ${name}. Set that environment variable.")
+        return os.environ[name]
+
+    text = _VARIABLE.sub(fill, value.replace("\\", "/"))
+    # A variable was set in a shell, so a relative path in it starts at the shell's folder.
+    stands_alone = _VARIABLE.match(value) or "://" in text or text.startswith(("/", "~"))
+    return text if stands_alone else str(config.parent / text)

@@ -1,0 +1,97 @@
+"""Progress on standard error, and results on standard output."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import click
+from rich import progress as bars
+from rich.console import Console
+
+from mi_dask.report.tables import Table
+from mi_dask.runtime.progress import Progress
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class _Lines(Progress):
+    """For logs: a line as each step starts, and now and then the time that remains."""
+
+    def start(self, label: str, total: int) -> None:
+        self._label, self._total, self._done = label, total, 0.0
+        self._started = self._printed = time.monotonic()
+        self.say(label)
+
+    def advance(self, share: float) -> None:
+        self._done += share
+        now, fraction = time.monotonic(), self._done / self._total
+        if now - self._printed >= _SECONDS_BETWEEN_LINES and fraction < 0.999:
+            self._printed = now
+            left = timedelta(seconds=round((now - self._started) * (1 / fraction - 1)))
+            self.say(f"{self._label}: {fraction:.0%}, {left} remaining")
+
+    def say(self, message: str) -> None:
+        click.echo(printable(message), err=True)
+
+    def warn(self, message: str) -> None:
+        self.say(f"note: {message}")
+
+
+class _Bars(Progress):
+    """For terminals: one bar, which leaves a line behind if its step took a while."""
+
+    def __init__(self, display: bars.Progress) -> None:
+        self._display = display
+
+    def start(self, label: str, total: int) -> None:
+        for task in self._display.tasks:
+            if (task.elapsed or 0) >= 2:
+                self.say(f"{task.description}: {timedelta(seconds=round(task.elapsed or 0))}")
+            self._display.remove_task(task.id)
+        self._task = self._display.add_task(printable(label), total=total)
+
+    def advance(self, share: float) -> None:
+        self._display.advance(self._task, share)
+
+    def say(self, message: str) -> None:
+        self._display.console.out(printable(message), highlight=False)
+
+    def warn(self, message: str) -> None:
+        self._display.console.out(f"note: {printable(message)}", style="yellow", highlight=False)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        "remaining",
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
+        speed_estimate_period=3600,
+    ) as display:
+        yield _Bars(display)
+
+
+def print_table(table: Table) -> None:
+    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.ljust(width) if place < table.labels else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        click.echo("  ".join(cells))
+
+
+def printable(text: str) -> str:
+    """File names may hold terminal codes and bytes that are not text."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

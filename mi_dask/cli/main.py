@@ -1,0 +1,77 @@
+"""The `mi-dask` command."""
+
+import inspect
+import signal
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+import mi_dask
+from mi_dask.cli.options import parameters_of
+from mi_dask.errors import InputError, RunError
+from mi_dask.settings.common import Settings
+from mi_dask.settings.graph import GraphSettings
+from mi_dask.settings.sr import SrSettings
+
+# Each runs the function of its command's name in the Python API.
+COMMANDS: tuple[type[Settings], ...] = (SrSettings, GraphSettings)
+
+_CLUSTER_OPTIONS = {"workers", "scheduler", "scheduler_file"}
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="mi-dask")
+def main() -> None:
+    """Learn a metric for cheap features from expensive ones, on Dask and Zarr.
+
+    Example: mi-dask sr --patches 5e4
+    """
+
+
+def _invoke(kind: type[Settings], config: str | None, **options: Any) -> None:
+    from mi_dask.cli import display  # not before --help has had its turn
+    from mi_dask.io.storage import redact
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(_run(_settings(kind, config, options)))
+    except (InputError, RunError) as error:
+        click.echo(f"error: {display.printable(redact(error))}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        click.echo("interrupted. Run the same command to resume.", err=True)
+        sys.exit(1)
+
+
+def _settings(kind: type[Settings], config: str | None, options: dict[str, Any]) -> Settings:
+    from mi_dask.cli.config import read_config
+
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    overridden = given.keys() | (_CLUSTER_OPTIONS if _CLUSTER_OPTIONS & given.keys() else set())
+    return kind(**(read_config(config, kind, overridden) if config else {}), **given)
+
+
+def _run(settings: Settings) -> int:
+    from mi_dask.cli import display
+    from mi_dask.report.tables import score_table
+
+    with display.showing_progress() as progress:
+        report = getattr(mi_dask, settings.command)(settings, progress=progress)
+    display.print_table(score_table(report.results))
+    click.echo(display.printable(f"report: {report.folder}/report.html"), err=True)
+    if report.skipped:
+        click.echo(f"{len(report.skipped)} unreadable files were skipped.", err=True)
+    return 1 if report.skipped else 0
+
+
+for _kind in COMMANDS:
+    main.add_command(
+        click.Command(
+            _kind.command,
+            params=list(parameters_of(_kind)),
+            callback=partial(_invoke, _kind),
+            help=inspect.getdoc(_kind),
+        )
+    )

@@ -1,0 +1,50 @@
+"""Command-line parameters, made from a class of settings."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from pydantic.fields import FieldInfo
+
+from mi_dask.settings.common import Settings
+from mi_dask.settings.fields import Shown, short_count
+
+
+def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
+    """They only collect text. The settings read it, as they do a config's or a caller's."""
+    # A command's own options come before those that it inherits.
+    for owner in settings.__mro__:
+        for name in vars(owner).get("__annotations__", {}):
+            if field := settings.model_fields.get(name):
+                yield _parameter(name, field, positional=name in settings.arguments)
+    text = "Read options from this file. The command line overrides it."
+    yield click.Option(["--config"], metavar="FILE.toml", help=text)
+
+
+def shown_as(field: FieldInfo) -> Shown:
+    declared = [item for item in field.metadata if isinstance(item, Shown)]
+    return declared[-1] if declared else Shown("|".join(_choices(field.annotation)))
+
+
+def _parameter(name: str, field: FieldInfo, *, positional: bool) -> click.Parameter:
+    shown = shown_as(field)
+    if positional:
+        count = -1 if shown.repeats else 1
+        return click.Argument([name], required=False, nargs=count, metavar=shown.metavar)
+    text = field.description or ""
+    if field.default not in (None, ()) and not field.is_required():
+        text += f"  [default: {_as_typed(field.default)}]"
+    flag = "--" + name.replace("_", "-")
+    return click.Option([flag], metavar=shown.metavar, multiple=shown.repeats, help=text)
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return short_count(value) if isinstance(value, int) and value >= 100_000 else str(value)

@@ -1,0 +1,1 @@
+"""The Python API's classes, which work on arrays."""

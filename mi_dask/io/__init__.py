@@ -1,0 +1,1 @@
+"""Images, arrays and models, in local folders or any fsspec store."""

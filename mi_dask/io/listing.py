@@ -1,0 +1,135 @@
+"""Which images a file, folder, glob or list stands for, and what they are called."""
+
+import glob
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.storage import is_local, locate, read_text, redact
+
+SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+
+# The sharp photographs in scikit-image's wheel, one of each scene.
+_BUILT_IN = [
+    "astronaut.png",
+    "brick.png",
+    "camera.png",
+    "chelsea.png",
+    "coffee.png",
+    "coins.png",
+    "grass.png",
+    "gravel.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "motorcycle_left.png",
+    "page.png",
+    "rocket.jpg",
+    "text.png",
+]
+_LITTER = ("._", "__MACOSX", "@eaDir", ".ipynb_checkpoints")
+_MISSING_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    name: str
+    path: UPath | None  # None for a photograph that each machine finds in its own scikit-image
+
+    def read_bytes(self) -> bytes:
+        return (self.path or resources.files("skimage.data") / self.name).read_bytes()
+
+    def __str__(self) -> str:
+        return redact(self.path or self.name)
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    name: str
+    files: tuple[ImageFile, ...]
+
+
+def built_in_photographs() -> ImageSet:
+    return ImageSet("scikit-image", tuple(ImageFile(name, None) for name in _BUILT_IN))
+
+
+def list_images(spec: str) -> ImageSet:
+    """A list keeps its order; anything else is sorted by name. No file appears twice."""
+    path = locate(spec)
+    if path.is_dir():
+        name, root, paths = path.name, path.path, sorted(_walk(path, set()), key=str)
+    else:
+        if path.is_file():
+            paths = _read_list(path) if path.suffix.lower() == ".txt" else [path]
+        elif glob.has_magic(spec):
+            paths = sorted(_expand(path), key=str)
+        else:
+            raise InputError(f"{redact(spec)} does not exist. Give an image, folder, glob or list.")
+        root = posixpath.commonpath([found.parent.path for found in paths] or [""])
+        name = path.stem if path.is_file() else posixpath.basename(root)
+    if not paths:
+        raise InputError(f"no images in {redact(spec)}. Looked for {', '.join(SUFFIXES)}.")
+    files: dict[str, ImageFile] = {}
+    for found in paths:
+        resolved = _resolved(found)
+        files.setdefault(str(resolved), ImageFile(found.path[len(root) :].lstrip("/"), resolved))
+    return ImageSet(name or "images", tuple(files.values()))
+
+
+def _resolved(path: UPath) -> UPath:
+    return UPath(Path(path.path).resolve()) if is_local(path) else path
+
+
+def _is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not name.startswith(_LITTER)
+
+
+def _walk(folder: UPath, seen: set[str]) -> Iterator[UPath]:
+    if (identity := str(_resolved(folder))) in seen:  # links can form a loop
+        return
+    seen.add(identity)
+    for entry in sorted(folder.iterdir(), key=str):
+        if entry.is_dir():
+            if not entry.name.startswith(_LITTER):
+                yield from _walk(entry, seen)
+        elif _is_image(entry.name):
+            yield entry
+
+
+def _expand(pattern: UPath) -> Iterator[UPath]:
+    # The longest start that exists is taken as it is: a folder's name may hold brackets.
+    root = next(parent for parent in pattern.parents if parent.is_dir() or not parent.name)
+    seen: set[str] = set()
+    for found in root.glob(pattern.path[len(root.path) :].lstrip("/")):
+        if found.is_dir():
+            yield from _walk(found, seen)
+        elif _is_image(found.name):
+            yield found
+
+
+def _read_list(path: UPath) -> list[UPath]:
+    paths, missing = [], []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        tidy = line.strip().strip('"').replace("\\", "/")
+        if not tidy:
+            continue
+        candidates = (_beside(path, text) for text in dict.fromkeys([line, tidy]))
+        if found := next((candidate for candidate in candidates if candidate.is_file()), None):
+            paths.append(found)
+        elif not tidy.startswith("#"):
+            missing.append(f"  line {number}: {redact(tidy)}")
+    if missing:
+        heading = f"{redact(path)} lists {len(missing)} missing images (paths start at the list):"
+        raise InputError("\n".join([heading, *missing[:_MISSING_SHOWN]]))
+    return paths
+
+
+def _beside(anchor: UPath, text: str) -> UPath:
+    if "://" in text:
+        return locate(text)
+    joined = anchor.parent / text
+    return UPath(posixpath.normpath(joined.path)) if is_local(joined) else joined.resolve()

@@ -1,0 +1,46 @@
+"""A model folder: `model.json`, and the folders of arrays that it names."""
+
+from typing import Any
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.rows import load, save
+from mi_dask.io.storage import locate, read_json, redact, write_json
+from mi_dask.metric.solve import Metric
+
+FORMAT = 1
+MANIFEST = "model.json"
+
+
+def write_manifest(model: UPath, job: str, content: dict[str, Any]) -> None:
+    """This one write replaces the old model by the new."""
+    write_json(model / MANIFEST, {"format": FORMAT, "job": job, **content})
+
+
+def open_manifest(spec: str, job: str) -> tuple[UPath, dict[str, Any]]:
+    """The folder and the manifest of a model, given it or the run that holds it."""
+    for folder in (locate(spec) / "model", locate(spec)):
+        if isinstance(manifest := read_json(folder / MANIFEST), dict):
+            break
+    else:
+        raise InputError(f"no model in {redact(spec)}. Give a finished run of `mi-dask {job}`.")
+    if manifest.get("job") != job:
+        raise InputError(f"the model in {redact(spec)} was not made by `mi-dask {job}`.")
+    if manifest.get("format") != FORMAT:
+        raise InputError(
+            f"the model in {redact(spec)} has format {manifest.get('format')}, and this release "
+            f"reads format {FORMAT}. Upgrade mi-dask."
+        )
+    return folder, manifest
+
+
+def save_metric(folder: UPath, metric: Metric) -> None:
+    save(folder / "components", metric.components)
+    save(folder / "eigenvalues", metric.eigenvalues)
+    write_json(folder / "metric.json", {"unit_length": metric.unit_length})
+
+
+def load_metric(folder: UPath) -> Metric:
+    components, eigenvalues = load(folder / "components"), load(folder / "eigenvalues")
+    return Metric(components, eigenvalues, **read_json(folder / "metric.json"))

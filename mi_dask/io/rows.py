@@ -1,0 +1,220 @@
+"""Zarr arrays that tasks read and write by rows, and that never hide a lost chunk."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import zarr
+from numpy.typing import DTypeLike
+from upath import UPath
+from zarr.abc.store import ByteRequest, Store
+from zarr.codecs import Crc32cCodec
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from mi_dask.errors import DamagedError
+from mi_dask.io.storage import is_local, redact
+from mi_dask.numeric import Array, unit_rows
+
+_BLOCK_BYTES = 48 << 20
+_CHUNKS_PER_BLOCK = 32
+_IMAGE_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A task works on one block of rows. A block is a whole number of chunks."""
+
+    block: int
+    chunk: int
+
+    @classmethod
+    def of(cls, rows: int, row_bytes: int) -> "Layout":
+        """Depends on the data alone: block boundaries decide how sums round."""
+        most = max(_BLOCK_BYTES // row_bytes, 1)
+        block = 1 << min(max(rows // 8, 2048), most).bit_length() - 1
+        return cls(block, max(block // _CHUNKS_PER_BLOCK, min(block, 1024)))
+
+    def padded(self, rows: Array) -> Array:
+        """Row counts rounded up to whole chunks."""
+        return -(-rows // self.chunk) * self.chunk
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A handle to a stored array. It is small, so tasks take it as an argument."""
+
+    path: UPath
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    layout: Layout
+
+    @classmethod
+    def create(cls, path: UPath, shape: tuple[int, ...], dtype: DTypeLike, layout: Layout) -> Self:
+        shape = tuple(int(side) for side in shape)
+        _create(path, shape, dtype, (layout.chunk, *shape[1:]), {"block": layout.block})
+        return cls(path, shape, np.dtype(dtype), layout)
+
+    @classmethod
+    def open(cls, path: UPath) -> Self:
+        with _checked(path) as array:
+            layout = Layout(array.metadata.attributes["block"], array.chunks[0])
+            return cls(path, array.shape, array.dtype, layout)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def blocks(self) -> list[slice]:
+        step = self.layout.block
+        return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+
+    def __getitem__(self, span: slice) -> Array:
+        return self.join([span])
+
+    def join(self, spans: list[slice]) -> Array:
+        """The rows of several spans, one after another."""
+        with _checked(self.path) as array:
+            if len(spans) == 1:
+                return np.asarray(array[spans[0]])
+            ends = np.cumsum([0, *(span.stop - span.start for span in spans)])
+            joined = np.empty((ends[-1], *self.shape[1:]), self.dtype)
+            for span, start, stop in zip(spans, ends, ends[1:], strict=False):
+                if stop > start:
+                    joined[start:stop] = array[span]
+            return joined
+
+    def take(self, indices: Array) -> Array:
+        """The rows at ascending `indices`, holding at most one block of others at a time."""
+        taken = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        if not len(indices):
+            return taken
+        skips = np.diff(indices // self.layout.chunk) > 1
+        breaks = np.flatnonzero(skips | (np.diff(indices // self.layout.block) > 0)) + 1
+        with _checked(self.path) as array:
+            for start, stop in zip([0, *breaks], [*breaks, len(indices)], strict=True):
+                first, last = int(indices[start]), int(indices[stop - 1])
+                taken[start:stop] = np.asarray(array[first : last + 1])[indices[start:stop] - first]
+        return taken
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.take(self.sample_indices(count, rng))
+
+    def sample_indices(self, count: int, rng: np.random.Generator) -> Array:
+        return np.sort(rng.choice(len(self), min(count, len(self)), replace=False))
+
+    def pool(self, indices: Array) -> tuple[Array, Array]:
+        """The distinct rows among `indices`, and each index's place among them."""
+        wanted, places = np.unique(indices, return_inverse=True)
+        return self.take(wanted), places
+
+    def forward_reader(self) -> Callable[[int, int], Array]:
+        """Reads many short spans in ascending order without fetching any chunk twice."""
+        held_start, held = 0, np.empty(0)
+
+        def read(start: int, stop: int) -> Array:
+            nonlocal held_start, held
+            if start < held_start or stop > held_start + len(held):
+                held_start = int(start - start % self.layout.chunk)
+                held = self[held_start : max(int(stop), held_start + 8 * self.layout.chunk)]
+            return held[start - held_start : stop - held_start]
+
+        return read
+
+    def write(self, start: int, values: Array) -> None:
+        """Write whole chunks from `start` on, padding the last: two writers never share one."""
+        if start % self.layout.chunk:
+            raise ValueError(f"row {start} does not start a chunk of {self.layout.chunk} rows")
+        array = _writable(self.path)
+        start, whole = int(start), len(values) - len(values) % self.layout.chunk
+        if whole:
+            array[start : start + whole] = values[:whole]
+        if whole < len(values):
+            room = min(self.layout.chunk, len(self) - start - whole)
+            last = np.zeros((room, *self.shape[1:]), self.dtype)
+            last[: len(values) - whole] = values[whole:]
+            array[start + whole : start + whole + room] = last
+
+
+class UnitRows(Rows):
+    """Stored rows, scaled to length 1 as they are read."""
+
+    def join(self, spans: list[slice]) -> Array:
+        return unit_rows(super().join(spans))
+
+    def take(self, indices: Array) -> Array:
+        return unit_rows(super().take(indices))
+
+
+def save(path: UPath, values: Array) -> None:
+    """Store a small array in one chunk."""
+    _create(path, values.shape, values.dtype, values.shape)
+    _writable(path)[...] = values
+
+
+def save_plane(path: UPath, shape: tuple[int, int], read: Callable[[slice], Array]) -> None:
+    """Store a float image of any size, asking `read` for a strip of rows at a time."""
+    chunks = tuple(-(-side // -(-side // _IMAGE_CHUNK)) for side in shape)
+    _create(path, shape, np.float32, chunks)
+    array = _writable(path)
+    for top in range(0, shape[0], chunks[0]):
+        strip = slice(top, min(top + chunks[0], shape[0]))
+        array[strip] = read(strip)
+
+
+def load(path: UPath, region: Any = ...) -> Array:
+    with _checked(path) as array:
+        return np.asarray(array[region])
+
+
+def store_at(path: UPath, *, read_only: bool = False) -> Store:
+    if is_local(path):
+        return LocalStore(path.path, read_only=read_only)  # unlike fsspec's, it writes atomically
+    return FsspecStore.from_url(str(path), dict(path.storage_options), read_only=read_only)
+
+
+def _create(
+    path: UPath,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    chunks: tuple[int, ...],
+    attributes: dict[str, Any] | None = None,
+) -> None:
+    # Features hardly compress, so the only codec is a checksum.
+    zarr.create_array(
+        store_at(path),
+        shape=shape,
+        dtype=np.dtype(dtype),
+        chunks=tuple(max(side, 1) for side in chunks),
+        compressors=Crc32cCodec(),
+        chunk_key_encoding={"name": "default", "separator": "."},
+        attributes=attributes,
+        overwrite=True,
+    )
+
+
+def _writable(path: UPath) -> Any:
+    return zarr.open_array(store_at(path), mode="r+", zarr_format=3).with_config(
+        {"write_empty_chunks": True}
+    )
+
+
+class _NoGaps(WrapperStore[Store]):
+    """Zarr reads a missing chunk as zeros. Every chunk is written here, so a gap is damage."""
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        found = await super().get(key, prototype, byte_range)
+        if found is None:
+            raise FileNotFoundError(key)
+        return found
+
+
+@contextmanager
+def _checked(path: UPath) -> Iterator[Any]:
+    try:
+        yield zarr.open_array(_NoGaps(store_at(path, read_only=True)), mode="r", zarr_format=3)
+    except (FileNotFoundError, ValueError) as error:
+        raise DamagedError(redact(path)) from error

@@ -1,0 +1,38 @@
+from distributed import Client
+
+from mi_dask.errors import InputError
+from mi_dask.io.arrays import open_array
+from mi_dask.jobs.finish import finish
+from mi_dask.report.record import Report, result
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import check_outside, open_run, run_folder
+from mi_dask.settings.graph import GraphSettings
+from mi_dask.stages.arrays import import_array, publish_graph
+from mi_dask.stages.graph import build_graph
+
+
+def graph(
+    settings: GraphSettings, client: Client | None = None, progress: Progress | None = None
+) -> Report:
+    """Run `mi-dask graph`."""
+    array = open_array(settings.array)
+    if (count := array.shape[0]) < 2:
+        raise InputError(f"{array} has one row, which has no neighbours. Give one row a sample.")
+    folder = run_folder(settings, array.path.stem, f"k{settings.neighbors}")
+    check_outside(folder, array.path)
+
+    with open_run(folder, settings, client, progress) as run:
+        if count <= settings.neighbors:
+            run.note(f"there are only {count} rows, so each has {count - 1} neighbours.")
+        imported = import_array(run, array, unit_length=settings.distance == "unit")
+        found = build_graph(
+            run,
+            imported.rows,
+            imported.stage.identity,
+            settings.neighbors,
+            settings.graph,
+            settings.part_rows,
+        )
+        publish_graph(run, found, imported.unit)
+        recall = result(array.path.stem, found.summary["kernel"], "recall", found.summary["recall"])
+        return finish(run, settings, [recall], {"graph": found.summary})

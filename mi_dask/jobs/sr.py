@@ -1,0 +1,94 @@
+from collections.abc import Sequence
+from typing import Any
+
+from distributed import Client
+
+from mi_dask.io.models import write_manifest
+from mi_dask.jobs.finish import finish
+from mi_dask.jobs.sr_images import SrImages
+from mi_dask.metric.selection import neighbor_counts
+from mi_dask.report.record import Report, Result, mean_and_each
+from mi_dask.report.sr import sr_sections
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import Run, Stage, open_run, run_folder
+from mi_dask.settings.fields import short_count
+from mi_dask.settings.sr import SrSettings
+from mi_dask.stages.graph import build_graph
+from mi_dask.stages.index import index_patches
+from mi_dask.stages.lumas import Plane
+from mi_dask.stages.patch_metric import choose_metric
+from mi_dask.stages.patches import PatchSet, sample_patches
+from mi_dask.stages.regressors import fit_regressors
+from mi_dask.stages.scatter import Scatters, Views, sum_over_eigenfunctions, sum_over_graph
+from mi_dask.stages.scores import score_method
+from mi_dask.stages.survey import survey_images
+
+_Details = dict[str, Any]
+
+
+def sr(
+    settings: SrSettings, client: Client | None = None, progress: Progress | None = None
+) -> Report:
+    """Run `mi-dask sr`."""
+    images = SrImages.named_in(settings)
+    folder = run_folder(settings, f"x{settings.scale}", short_count(settings.patches))
+    images.check_outside(folder)
+
+    with open_run(folder, settings, client, progress) as run:
+        training, tests = images.read(run, settings)
+        details: _Details = {}
+        models = _train(run, settings, training, details)
+        folders = {method: model and model.identity for method, model in models.items()}
+        write_manifest(folder / "model", "sr", {"scale": settings.scale, "methods": folders})
+
+        results: list[Result] = []
+        crops: dict[tuple[str, str], Any] = {}
+        for number, (dataset, planes) in enumerate(tests.items(), start=1):
+            for method, model in models.items():
+                name = f"score-{method}" + (f"-{number}" if len(tests) > 1 else "")
+                scores = score_method(run, name, method, model, planes, settings.scale)
+                results += mean_and_each(dataset, method, "image", scores.by_image())
+                crops[dataset, method] = scores.crops()
+        return finish(run, settings, results, details, sr_sections(results, crops, details))
+
+
+def _train(
+    run: Run, settings: SrSettings, planes: Sequence[Plane], details: _Details
+) -> dict[str, Stage | None]:
+    """Each method's part of the model. Bicubic has none."""
+    models: dict[str, Stage | None] = dict.fromkeys(settings.method)
+    if not settings.learned:
+        return models
+    survey = survey_images(run, planes, settings.scale, settings.patches)
+    patches = sample_patches(run, survey, settings.patches)
+    details["patches"] = {
+        "images": len({plane.digest for plane in planes}),
+        "available": int(survey.capacities.sum()),
+        "drawn": settings.patches,
+        "features": survey.projection.shape[1],
+    }
+    imitating = [method for method in settings.learned if method.endswith("-mi")]
+    voting = [method for method in settings.learned if method.startswith("jor")]
+    scatters = _imitate(run, settings, patches, details) if imitating else None
+    fitted = fit_regressors(run, patches) if voting else None
+
+    for method in settings.learned:
+        regressors, chosen = fitted if method in voting else None, None
+        if scatters and method in imitating:
+            chosen = choose_metric(run, method, patches, scatters, settings.scaling, regressors)
+            spectrum = {"eigenvalues": chosen.metric.eigenvalues.tolist()}
+            details.setdefault("metrics", {})[method] = chosen.stage.facts | spectrum
+        models[method] = index_patches(run, method, patches, chosen, regressors)
+    return models
+
+
+def _imitate(run: Run, settings: SrSettings, patches: PatchSet, details: _Details) -> Scatters:
+    views = Views(patches.stage.identity, patches.source, patches.features, patches.held_out)
+    if settings.solver == "eigenfunction":
+        return sum_over_eigenfunctions(run, views)
+    neighbors = neighbor_counts(settings.neighbors, settings.patches)
+    graph = build_graph(
+        run, views.source, views.identity, max(neighbors), settings.graph, settings.part_rows
+    )
+    details["graph"] = graph.summary
+    return sum_over_graph(run, views, graph, settings.manifold, neighbors)

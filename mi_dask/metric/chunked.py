@@ -1,0 +1,19 @@
+"""The exact solver: every block of rows adds its share to the scatter."""
+
+import numpy as np
+from scipy import sparse
+
+from mi_dask.numeric import Array, gram
+
+
+def unexplained(target: Array, pool: Array, places: Array, weights: Array) -> Array:
+    """R = Y - WY for a block, whose neighbours' target rows are ``pool[places]``."""
+    rows, k = weights.shape
+    starts = np.arange(0, rows * k + 1, k)
+    graph = sparse.csr_array((weights.ravel(), places[:, :k].ravel(), starts), (rows, len(pool)))
+    remainder: Array = target - graph @ pool
+    return remainder
+
+
+def scatter_of(target: Array, remainder: Array) -> Array:
+    return np.stack([gram(remainder), gram(target)])

@@ -1,0 +1,54 @@
+"""From a scatter to a metric: the eigenproblem, and the scaling that the paper leaves open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_dask.numeric import Array, unit_rows
+
+SCALINGS = ("unit", "weighted")
+
+_NEGLIGIBLE = 1e-10
+_SMALLEST_EIGENVALUE = 1e-6  # caps the weight of a direction that neighbours predict perfectly
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The Euclidean distance between embedded rows."""
+
+    components: Array  # (target width, embedded width)
+    eigenvalues: Array  # ascending; small where source neighbours agree, near 1 for noise
+    unit_length: bool
+
+    def embed(self, target: Array) -> Array:
+        embedded: Array = target @ self.components.astype(target.dtype)
+        return unit_rows(embedded) if self.unit_length else embedded
+
+
+def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
+    """Solve RᵀR a = λ YᵀY a within the subspace that the target spans.
+
+    The usual normalisation, AᵀYᵀYA = I, is plain whitening whatever the graph says. So `unit`
+    gives every eigenvector length 1, and `weighted` stretches each by sqrt(1/λ - 1), its signal
+    over its noise, and puts embedded rows on the unit sphere.
+    """
+    remainder, whole = scatter
+    energies, axes = np.linalg.eigh(whole)
+    spanned = energies > _NEGLIGIBLE * energies[-1]
+    if not spanned.any():
+        return Metric(np.eye(len(whole), 1), np.ones(1), unit_length=False)
+
+    # On YᵀY alone, the ridge would make directions without any energy look like the best.
+    added = ridge * energies.mean()
+    whitening = axes[:, spanned] / np.sqrt(energies[spanned] + added)
+    regular = remainder + added * np.eye(len(whole))
+    eigenvalues, rotation = np.linalg.eigh(whitening.T @ regular @ whitening)
+    vectors = whitening @ rotation
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(eigenvalues))])
+
+    weights = np.sqrt(np.maximum(1 / np.maximum(eigenvalues, _SMALLEST_EIGENVALUE) - 1, 0))
+    signal = weights > 0
+    if scaling == "unit" or not signal.any():
+        return Metric(unit_rows(vectors.T).T, eigenvalues, unit_length=False)
+    # A single coordinate of unit length would be only a sign.
+    return Metric((vectors * weights)[:, signal], eigenvalues, unit_length=bool(signal.sum() > 1))

@@ -1,0 +1,1 @@
+"""Nearest-neighbour search on float32 rows in memory."""

@@ -1,0 +1,96 @@
+"""Search by matrix products against the nearest k-means cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_dask.neighbors.exact import nearest
+from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, group, kmeans
+from mi_dask.neighbors.lists import MISSING, Neighbors
+from mi_dask.numeric import Array
+
+_PILOT_ROWS = 256
+_PROBES_PER_BATCH = 1 << 22
+
+
+@dataclass(frozen=True)
+class CellIndex:
+    """Rows stored cell after cell, wherever `read` finds them."""
+
+    centres: Array  # (cells, width)
+    bounds: Array  # (cells + 1,) the first row of each cell
+    read: Callable[[int, int], Array]
+    signless: bool = False
+
+    def search(self, queries: Array, k: int, probes: int) -> Neighbors:
+        """The nearest `k` rows in each query's `probes` nearest cells.
+
+        Cells are read in their order, once each. An answer does not depend on the other queries.
+        """
+        found = Neighbors.empty(len(queries), min(k, self.bounds[-1]))
+        self.probe(found, queries, self.route(queries, probes))
+        gaps = found.gaps()
+        if len(gaps) and probes < len(self.centres):  # their cells were nearly empty
+            found.merge(self.search(queries[gaps], k, 4 * probes), gaps)
+        return found
+
+    def route(self, queries: Array, probes: int) -> Array:
+        return nearest(queries, self.centres, probes, signless=self.signless).indices
+
+    def probe(
+        self, found: Neighbors, queries: Array, cells: Array, own_indices: Array | None = None
+    ) -> None:
+        """Offer each query the rows of its `cells`."""
+        if not cells.size:
+            return
+        order, runs = group(cells.ravel(), len(self.centres))
+        visitors = order // cells.shape[1]
+        for cell in np.flatnonzero((np.diff(runs) > 0) & (np.diff(self.bounds) > 0)):
+            start, stop = self.bounds[cell : cell + 2]
+            found.scan(
+                queries,
+                self.read(start, stop),
+                start,
+                among=visitors[runs[cell] : runs[cell + 1]],
+                own_indices=own_indices,
+                signless=self.signless,
+            )
+
+
+def cell_count(rows: int) -> int:
+    """Balances the cost of choosing cells against that of scanning them."""
+    return max(1, min(int(2 * np.sqrt(rows)), rows // 256))
+
+
+def cells_graph(rows: Array, k: int, effort: int, rng: np.random.Generator) -> Neighbors:
+    """Each row's neighbours, probing as many cells as a pilot sample turns out to need."""
+    count = cell_count(len(rows))
+    sample = rng.choice(len(rows), min(len(rows), count * ROWS_PER_CENTRE), replace=False)
+    centres = kmeans(rows[sample], count, rng, rounds=5)
+    homes = assign(rows, centres)
+    order, bounds = group(homes, len(centres))
+    stored = rows[order]
+    index = CellIndex(centres, bounds, lambda start, stop: stored[start:stop])
+
+    pilot = rng.choice(len(rows), min(len(rows), _PILOT_ROWS), replace=False)
+    truth = nearest(rows[pilot], rows, k, own_indices=pilot)
+    ranks = np.argsort(index.route(rows[pilot], len(centres)), axis=1)
+    needed = np.take_along_axis(ranks, homes[truth.indices], axis=1) + 1
+    probes = int(np.quantile(needed, 1 - 0.08 / 3**effort, method="higher"))
+
+    found = Neighbors.empty(len(rows), k)
+    step = max(1, _PROBES_PER_BATCH // probes)
+    for start in range(0, len(rows), step):
+        queries = stored[start : start + step]
+        own = np.arange(start, start + len(queries), dtype=np.int32)
+        batch = Neighbors.empty(len(queries), k)
+        cells = index.route(queries, probes)
+        # The nearest cells go first: they tighten the bounds that let the others pass quickly.
+        for ring in np.split(cells, [1, 4], axis=1):
+            index.probe(batch, queries, ring, own)
+        found.indices[order[own]] = np.where(
+            batch.indices == MISSING, MISSING, order[batch.indices]
+        )
+        found.squared[order[own]] = batch.squared
+    return found

@@ -1,0 +1,61 @@
+"""Identical rows are searched once: masses of them trap a descent and overfill a cell."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mi_dask.neighbors.kmeans import group
+from mi_dask.neighbors.lists import Neighbors
+from mi_dask.numeric import Array, compiled
+
+
+def search_distinct(rows: Array, k: int, search: Callable[[Array], Neighbors]) -> Neighbors:
+    """The graph of `rows`, from the complete graph that `search` makes of the distinct ones."""
+    firsts, kinds = _distinct(np.ascontiguousarray(rows, np.float32))
+    if len(firsts) == len(rows):
+        return search(rows)
+    found = Neighbors.empty(len(rows), min(k, len(rows) - 1))
+    _expand(*found, *search(rows[firsts]), kinds, *group(kinds, len(firsts)))
+    return found
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    """The first row of each kind, and each row's kind."""
+    # Unlike np.unique, this makes no copies of the rows.
+    order = np.argsort(rows.view(f"V{rows[0].nbytes}").ravel(), kind="stable")
+    opens = _opens_run(rows, order)
+    kinds = np.empty(len(rows), np.int64)
+    kinds[order] = np.cumsum(opens) - 1
+    return order[opens], kinds
+
+
+@compiled
+def _opens_run(rows: Array, order: Array) -> Array:
+    opens = np.ones(len(rows), np.bool_)
+    for place in range(1, len(rows)):
+        opens[place] = not np.array_equal(rows[order[place]], rows[order[place - 1]])
+    return opens
+
+
+@compiled
+def _expand(
+    indices: Array,
+    squared: Array,
+    near_kinds: Array,
+    near_squared: Array,
+    kinds: Array,
+    members: Array,
+    bounds: Array,
+) -> None:
+    """Fill each list with the row's own copies, then with those of the nearest kinds."""
+    for row, own in enumerate(kinds):
+        filled = 0
+        for rank in range(-1, near_kinds.shape[1]):
+            kind = own if rank < 0 else near_kinds[own, rank]
+            for place in range(bounds[kind], bounds[kind + 1]):
+                if filled == indices.shape[1]:
+                    break
+                if members[place] != row:
+                    indices[row, filled] = members[place]
+                    squared[row, filled] = 0 if rank < 0 else near_squared[own, rank]
+                    filled += 1

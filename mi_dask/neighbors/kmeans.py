@@ -1,0 +1,47 @@
+"""k-means whose result depends on the seed alone, and which can take x and -x as one point."""
+
+import numpy as np
+from scipy import sparse
+from scipy.cluster import hierarchy
+
+from mi_dask.neighbors.exact import nearest
+from mi_dask.numeric import Array
+
+ROWS_PER_CENTRE = 48
+
+
+def kmeans(
+    rows: Array, count: int, rng: np.random.Generator, *, rounds: int = 8, signless: bool = False
+) -> Array:
+    """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`."""
+    starts = rng.choice(len(rows), min(count, len(rows)), replace=False)
+    centres = rows[starts]
+    for _ in range(rounds):
+        cells = assign(rows, centres, signless=signless)
+        signs = np.ones(len(rows))
+        if signless:
+            signs[np.einsum("ij,ij->i", rows, centres[cells]) < 0] = -1
+        members = sparse.csr_array((signs, (cells, np.arange(len(rows)))))
+        sizes = np.bincount(cells)
+        centres = ((members @ rows)[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32)
+    return centres
+
+
+def assign(rows: Array, centres: Array, *, signless: bool = False) -> Array:
+    """The index of each row's nearest centre."""
+    return nearest(rows, centres, 1, signless=signless).indices[:, 0]
+
+
+def chain(centres: Array) -> Array:
+    """Order centres so that near ones tend to follow each other."""
+    if len(centres) < 3:
+        return centres
+    order: Array = hierarchy.leaves_list(hierarchy.linkage(centres, "ward"))
+    return centres[order]
+
+
+def group(keys: Array, count: int) -> tuple[Array, Array]:
+    """The order that sorts `keys` in 0..count, and where each key's run starts and ends in it."""
+    small = keys.astype(np.min_scalar_type(count))  # NumPy radix-sorts 16-bit keys
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
+    return np.argsort(small, kind="stable"), bounds

@@ -1,0 +1,76 @@
+"""What a run found, as stored in report.json."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike, fspath
+from statistics import fmean
+from typing import Any
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.storage import locate, read_json, redact, write_json
+
+FORMAT = 1
+
+Result = dict[str, Any]
+
+# A result with one of these keys is about a single item. One without is a mean over them.
+_ITEMS = {"image", "split", "attribute"}
+
+
+@dataclass(frozen=True)
+class Report:
+    command: str
+    folder: str
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    seconds: float
+    stages: list[dict[str, Any]]
+    results: list[Result]
+    details: dict[str, Any]
+    notes: list[str]
+    skipped: dict[str, str]  # the reason, by file
+
+    def value(self, dataset: str, method: str, metric: str) -> float:
+        """A mean result."""
+        wanted = (dataset, method, metric)
+        for row in means(self.results):
+            if (row["dataset"], row["method"], row["metric"]) == wanted:
+                return float(row["value"])
+        raise KeyError(wanted)
+
+
+def result(dataset: str, method: str, metric: str, value: float, **more: Any) -> Result:
+    return {"dataset": dataset, "method": method, "metric": metric, "value": value, **more}
+
+
+def means(results: Sequence[Result]) -> list[Result]:
+    return [row for row in results if not _ITEMS & row.keys()]
+
+
+def mean_and_each(
+    dataset: str, method: str, item: str, scores: Mapping[Any, Mapping[str, float]]
+) -> list[Result]:
+    """The mean of each metric, and then its value for each `item`."""
+    metrics = next(iter(scores.values()))
+    return [
+        *(result(dataset, method, m, fmean(one[m] for one in scores.values())) for m in metrics),
+        *(
+            result(dataset, method, metric, value, **{item: name})
+            for name, one in scores.items()
+            for metric, value in one.items()
+        ),
+    ]
+
+
+def write_report(folder: UPath, report: Report) -> None:
+    write_json(folder / "report.json", {"format": FORMAT, **asdict(report)})
+
+
+def read_report(run: str | PathLike[str]) -> Report:
+    """The report of a finished run."""
+    stored = read_json(locate(fspath(run)) / "report.json")
+    if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
+        raise InputError(f"{redact(run)} has no report that this release of mi-dask can read.")
+    return Report(**stored)

@@ -1,0 +1,63 @@
+"""The parts of the page that belong to super-resolution."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mi_dask.numeric import Array
+from mi_dask.report.page import Section
+from mi_dask.report.pictures import Picture, crop_picture, plotting
+from mi_dask.report.record import Result
+from mi_dask.report.tables import Table
+
+# By data set and method, and then by image: the truth stacked on the result.
+Crops = Mapping[tuple[str, str], Mapping[str, Array]]
+
+
+def sr_sections(results: Sequence[Result], crops: Crops, details: dict[str, Any]) -> list[Section]:
+    sections = [_crops_section(results, crops)]
+    if "metrics" in details:
+        sections.append(_metric_section(details["metrics"]))
+    return sections
+
+
+def _crops_section(results: Sequence[Result], crops: Crops) -> Section:
+    psnr = {
+        (row["dataset"], row["method"], row.get("image")): row["value"]
+        for row in results
+        if row["metric"] == "psnr"
+    }
+    strips: dict[str, list[Picture]] = {}
+    for (dataset, method), images in crops.items():
+        for image, (truth, enlarged) in images.items():
+            strip = strips.setdefault(f"{dataset}: {image}", [crop_picture("truth", truth)])
+            strip.append(crop_picture(f"{method}, {psnr[dataset, method, image]:.2f} dB", enlarged))
+    text = "Luma, where bicubic enlargement loses most. The PSNR is that of the whole image."
+    return Section("Close up", text, strips=dict(strips))
+
+
+def _metric_section(metrics: dict[str, Any]) -> Section:
+    spectrum = Picture("Eigenvalues of the learned metric")
+    with plotting(spectrum) as axes:
+        for (method, metric), marker in zip(metrics.items(), "ox", strict=False):
+            values = metric["eigenvalues"]
+            axes.plot(range(1, len(values) + 1), values, marker=marker, markersize=4, label=method)
+        axes.axhline(1, color="grey", linestyle=":")
+        axes.set(xlabel="direction", ylabel="eigenvalue", ylim=(0, None))
+        axes.legend(frameon=False, loc="lower right")
+    rows = [
+        [
+            method,
+            tried["scaling"],
+            "yes" if all(tried[key] == metric[key] for key in ("scaling", "neighbors")) else "",
+            str(tried["neighbors"] or "no graph"),
+            f"{tried['psnr']:.3f}" if "psnr" in tried else "",
+        ]
+        for method, metric in metrics.items()
+        for tried in metric["candidates"] or [metric]
+    ]
+    table = Table(["method", "scaling", "chosen", "neighbours", "held-out PSNR"], rows, labels=3)
+    text = (
+        "Along a direction with a small eigenvalue, patches with like residuals agree. Near 1 a "
+        "direction is noise. Candidates are judged on the patches of held-out training images."
+    )
+    return Section("The metric", text, [table], {"": [spectrum]})

@@ -1,0 +1,1 @@
+"""What every job needs around its stages: a cluster, a run folder and progress."""

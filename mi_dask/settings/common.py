@@ -1,0 +1,91 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from mi_dask.errors import InputError, unknown
+from mi_dask.settings.fields import AsPath, Count, Shown, one_of
+
+Kernel = Literal["nndescent", "cells", "exact"]
+Manifold = Literal["lap", "lle"]
+Solver = Literal["chunked", "eigenfunction"]
+Scaling = Literal["auto", "unit", "weighted"]
+
+MOST_NEIGHBORS = 1000
+
+
+class Settings(BaseModel):
+    """A field is an option, its docstring the help, and the class's docstring the command's."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    command: ClassVar[str]
+    arguments: ClassVar[tuple[str, ...]] = ()  # fields that are given without their name
+
+    def __init__(self, **values: Any) -> None:
+        for name in values:
+            if name not in type(self).model_fields:
+                raise unknown("option", name, type(self).model_fields)
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(self._explain(error)) from None
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        problem = error.errors()[0]
+        cause = problem.get("ctx", {}).get("error")
+        if not problem["loc"]:
+            return str(cause)
+        name = str(problem["loc"][0])
+        option = name.upper() if name in cls.arguments else "--" + name.replace("_", "-")
+        if problem["type"] == "missing":
+            return f"{option} is required. See `mi-dask {cls.command} --help`."
+        rule = problem["msg"].replace("Input should", "it must")
+        return f"{option}: {cause}" if cause else f"{option}: {rule}, not {problem['input']!r}."
+
+
+class BatchSettings(Settings):
+    out: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
+    """The run's folder or URL. By default, one under runs/ named after the settings."""
+
+    workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
+    """Processes of the local cluster. By default one a core, as far as memory allows."""
+
+    scheduler: Annotated[str | None, Shown("ADDRESS")] = None
+    """Use this Dask scheduler. DASK_SCHEDULER_ADDRESS does the same."""
+
+    scheduler_file: Annotated[str | None, AsPath, Shown("FILE", is_path=True)] = None
+    """Use the Dask scheduler that wrote this file."""
+
+    seed: Annotated[int, Field(ge=0), Shown("N")] = 0
+    """Decides every random choice."""
+
+    @model_validator(mode="after")
+    def _one_cluster(self) -> Self:
+        if sum(bool(way) for way in (self.workers, self.scheduler, self.scheduler_file)) > 1:
+            raise ValueError("give only one of --workers, --scheduler and --scheduler-file.")
+        return self
+
+
+class KernelSettings(BatchSettings):
+    graph: Annotated[Kernel | None, one_of("kernel", Kernel)] = None
+    """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
+
+    part_rows: Annotated[Count, Field(ge=1000)] = 250_000
+    """Rows that one task searches, on average. It sets a worker's memory."""
+
+
+class MetricSettings(KernelSettings):
+    manifold: Annotated[Manifold, one_of("manifold", Manifold)] = "lap"
+    """The graph's weights: Laplacian eigenmaps or locally linear embedding."""
+
+    solver: Annotated[Solver, one_of("solver", Solver)] = "chunked"
+    """Chunked is exact. Eigenfunction is approximate and needs no graph."""
+
+    scaling: Annotated[Scaling, one_of("scaling", Scaling)] = "auto"
+    """How to scale the metric's eigenvectors. Auto chooses on held-out data."""
+
+    neighbors: Annotated[int | None, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = None
+    """Source neighbours of each row. By default 40 or 5, chosen on held-out data."""

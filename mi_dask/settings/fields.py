@@ -1,0 +1,81 @@
+"""The kinds of value that options take, read as people type them."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from os import PathLike, fspath
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator, Field
+
+from mi_dask.errors import unknown
+
+_MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
+_GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
+
+
+@dataclass(frozen=True)
+class Shown:
+    """How an option appears on the command line."""
+
+    metavar: str
+    is_path: bool = False
+    repeats: bool = False
+
+
+def parse_count(value: object) -> int:
+    """5e6, 5000000, 5,000,000 and 5M are the same count."""
+    text = str(value).strip().lower()
+    if _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
+    multiple = _MULTIPLES.get(text[-1:], 1)
+    try:
+        number = Decimal(text[:-1] if multiple > 1 else text) * multiple
+        if abs(number) < 10**15 and number == int(number):
+            return int(number)
+    except (InvalidOperation, ArithmeticError):
+        pass
+    raise ValueError(
+        f"{value!r} is not a count. Write a whole number, such as 500000, 5e5 or 500k."
+    )
+
+
+def short_count(count: int) -> str:
+    """5000000 as 5e6."""
+    digits = str(count).rstrip("0")
+    zeros = len(str(count)) - len(digits)
+    return f"{digits}e{zeros}" if zeros >= 3 else str(count)
+
+
+def one_of(kind: str, names: Any) -> BeforeValidator:
+    """Reads one of the Literal type `names`, in any letter case."""
+
+    def read(value: object) -> object:
+        name = str(value).strip().lower()
+        if value is not None and name not in get_args(names):
+            raise unknown(kind, str(value), get_args(names))
+        return value and name
+
+    return BeforeValidator(read)
+
+
+def _split(value: Any) -> Any:
+    texts = value if isinstance(value, list | tuple) else [value]
+    parts = (part.strip() for text in texts for part in str(text).split(","))
+    return tuple(dict.fromkeys(part.lower() for part in parts if part))
+
+
+def _path(value: object) -> object:
+    if value == "":
+        raise ValueError("the path is empty.")
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _paths(value: object) -> object:
+    return tuple(map(_path, value if isinstance(value, list | tuple) else [value]))
+
+
+CommaList = BeforeValidator(_split)
+AsPath = BeforeValidator(_path)
+Count = Annotated[int, BeforeValidator(parse_count), Field(ge=1), Shown("COUNT")]
+Images = Annotated[tuple[str, ...], BeforeValidator(_paths), Shown("IMAGES", True, repeats=True)]

@@ -1,0 +1,111 @@
+"""Bringing a user's array into the run, and handing a graph back."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import zarr
+from upath import UPath
+
+from mi_dask.io import storage
+from mi_dask.io.arrays import UserArray
+from mi_dask.io.rows import Layout, Rows, store_at
+from mi_dask.numeric import Array, unit_rows
+from mi_dask.runtime.run import Facts, Run, Stage, fingerprint
+from mi_dask.stages.graph import Graph
+from mi_dask.stages.graph_search import StoredNeighbors
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Rows moved and scaled to suit float32. Their distances are the user's over `unit`."""
+
+    stage: Stage
+    rows: Rows
+    unit: float
+
+
+class _Summary(NamedTuple):
+    digest: str
+    low: Array
+    high: Array
+    middle: Array
+
+    def then(self, other: "_Summary") -> "_Summary":
+        return _Summary(
+            fingerprint([self.digest, other.digest]),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.middle,
+        )
+
+
+def import_array(run: Run, array: UserArray, *, unit_length: bool) -> Imported:
+    count, width = array.shape
+    layout = Layout.of(count, 4 * width)
+    step = layout.block if array.sliceable else count
+    spans = [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    summarise = partial(_summarise, array, unit_length)
+    summary = run.tasks.fold("checking the array", summarise, spans, _Summary.then)
+    # A power of two, so that scaling rounds nothing.
+    unit = float(2.0 ** np.frexp(np.max(summary.high / 2 - summary.low / 2))[1])
+
+    def build(folder: UPath) -> Facts:
+        rows = Rows.create(folder / "rows", array.shape, np.float32, layout)
+        copy = partial(_copy, array, unit_length, summary.middle, unit, rows)
+        run.tasks.map("copying the array", copy, spans)
+        return {}
+
+    stage = run.stage("rows", 1, [summary.digest, array.shape, step], build)
+    return Imported(stage, Rows.open(stage.folder / "rows"), unit)
+
+
+def publish_graph(run: Run, graph: Graph, unit: float) -> UPath:
+    """Write RUN/graph.zarr, which appears only when it is whole."""
+    lists, draft, final = (
+        graph.lists,
+        run.folder / "stages" / "graph.zarr",
+        run.folder / "graph.zarr",
+    )
+    storage.remove(draft)
+    facts = {key: graph.stage.facts[key] for key in ("kernel", "recall")}
+    zarr.create_group(store_at(draft), attributes=facts)
+    shape, layout = lists.indices.shape, lists.indices.layout
+    indices = Rows.create(draft / "indices", shape, np.int32, layout)
+    wide = not 1e-30 < unit < 1e30
+    distances = Rows.create(draft / "distances", shape, np.float64 if wide else np.float32, layout)
+    export = partial(_export, lists, unit, indices, distances)
+    run.tasks.map("writing graph.zarr", export, indices.blocks())
+    storage.replace_folder(draft, final)
+    return final
+
+
+def _read(array: UserArray, unit_length: bool, span: slice) -> Array:
+    rows = array.read(span).astype(np.float64)
+    if unit_length:
+        largest = np.abs(rows).max(axis=1, keepdims=True)
+        return unit_rows(rows / np.where(largest > 0, largest, 1))
+    return rows
+
+
+def _summarise(array: UserArray, unit_length: bool, span: slice) -> _Summary:
+    rows = np.ascontiguousarray(_read(array, unit_length, span))
+    middle = np.median(rows[:: -(-len(rows) // 255)], axis=0)
+    return _Summary(
+        hashlib.sha256(rows.data).hexdigest(), rows.min(axis=0), rows.max(axis=0), middle
+    )
+
+
+def _copy(
+    array: UserArray, unit_length: bool, origin: Array, unit: float, rows: Rows, span: slice
+) -> None:
+    rows.write(span.start, ((_read(array, unit_length, span) - origin) / unit).astype(np.float32))
+
+
+def _export(
+    lists: StoredNeighbors, unit: float, indices: Rows, distances: Rows, block: slice
+) -> None:
+    indices.write(block.start, lists.indices[block])
+    distances.write(block.start, np.sqrt(lists.squared[block].astype(distances.dtype)) * unit)

@@ -1,0 +1,137 @@
+"""The neighbour graph of stored rows, searched harder until its recall is enough."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.io.rows import Rows, load, save
+from mi_dask.neighbors.exact import recall
+from mi_dask.neighbors.graph import ENOUGH_RECALL, RECALL_ROWS, attempts
+from mi_dask.neighbors.lists import Neighbors
+from mi_dask.neighbors.partition import Partition, plan_partition
+from mi_dask.numeric import Array
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, random_stream
+from mi_dask.stages.graph_search import Search, StoredNeighbors, search_exactly, search_in_parts
+
+_PILOT_ROWS = 400
+_PILOT_NEIGHBORS = 10
+_PART_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Graph:
+    stage: Stage
+
+    @property
+    def lists(self) -> StoredNeighbors:
+        return StoredNeighbors.open(self.stage.folder)
+
+    @property
+    def summary(self) -> Facts:
+        return {key: value for key, value in self.stage.facts.items() if key != "mean_squared"}
+
+    def mean_squared(self, k: int) -> float:
+        """The mean squared distance to the `k` nearest."""
+        return float(np.mean(self.stage.facts["mean_squared"][:k]))
+
+
+class _Sample(NamedTuple):
+    """Rows whose true neighbours are known."""
+
+    indices: Array
+    truth: Neighbors
+
+
+def build_graph(
+    run: Run, rows: Rows, identity: str, k: int, kernel: str | None, part_rows: int
+) -> Graph:
+    """Each row's `k` nearest others, or all others if there are fewer."""
+    k = min(k, len(rows) - 1)
+    part_rows = min(part_rows, max(_PART_BYTES // (4 * rows.shape[1]), 1000))
+    ladder = attempts(kernel, len(rows))
+
+    def build(folder: UPath) -> Facts:
+        lists = StoredNeighbors.create(folder, len(rows), k, rows.layout)
+        if ladder[0][0] != "exact":
+            pilot, check = _find_truth(run, rows, k, folder / SCRATCH / "sample")
+        for name, effort in ladder:
+            search = Search(rows, lists, name, effort, run.seed)
+            if name == "exact":
+                sums, estimate, split = search_exactly(run.tasks, search), 1.0, {}
+                break
+            plan = partial(_plan, search, part_rows, pilot)
+            partition = run.tasks.call("planning the graph's parts", plan)
+            if partition is None:
+                continue
+            sums = search_in_parts(run.tasks, search, partition, folder / SCRATCH / "parts")
+            split = {"parts": len(partition.centres), "copies": partition.copies}
+            estimate = run.tasks.call("checking recall", partial(_recall, lists, check))
+            if estimate >= ENOUGH_RECALL:
+                break
+            run.tasks.progress.say(f"recall is {estimate:.3f}: searching harder")
+        means = (sums / len(rows)).tolist()
+        return {
+            "kernel": name,
+            "effort": effort,
+            "recall": estimate,
+            **split,
+            "mean_squared": means,
+        }
+
+    graph = Graph(run.stage("graph", 1, [identity, k, ladder[0], part_rows, run.seed], build))
+    if graph.stage.facts["kernel"] != ladder[0][0]:
+        run.note(f"{ladder[0][0]} cannot reach a recall of 0.9 here, so the search was exact.")
+    return graph
+
+
+def _find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[_Sample, _Sample]:
+    """One sample to plan by, and another to judge by."""
+    rng = random_stream(run.seed, "recall")
+    pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
+    both = np.union1d(pilot, check)
+    run.tasks.call("sampling rows", partial(_store_rows, rows, both, scratch))
+    scan = partial(_scan_block, rows, scratch, both, k)
+    truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
+    return (
+        _Sample(pilot, truth.of(np.searchsorted(both, pilot))),
+        _Sample(check, truth.of(np.searchsorted(both, check))),
+    )
+
+
+def _store_rows(rows: Rows, indices: Array, path: UPath) -> None:
+    save(path, rows.take(indices))
+
+
+def _scan_block(rows: Rows, queries: UPath, indices: Array, k: int, block: slice) -> Neighbors:
+    found = Neighbors.empty(len(indices), k)
+    found.scan(load(queries), rows[block], block.start, own_indices=indices)
+    return found
+
+
+def _merged(first: Neighbors, second: Neighbors) -> Neighbors:
+    both = Neighbors(first.indices.copy(), first.squared.copy())
+    both.merge(second)
+    return both
+
+
+def _plan(search: Search, part_rows: int, pilot: _Sample) -> Partition | None:
+    rng = random_stream(search.seed, "partition", search.effort)
+    k = pilot.truth.indices.shape[1]
+    ranks = np.unique(np.linspace(0, k - 1, _PILOT_NEIGHBORS).round().astype(int))
+    pool, places = search.rows.pool(np.column_stack([pilot.indices, pilot.truth.indices[:, ranks]]))
+    return plan_partition(
+        partial(search.rows.sample, rng=rng),
+        len(search.rows),
+        part_rows,
+        pool[places[:, 0]],
+        pool[places[:, 1:]],
+        search.effort,
+        rng,
+    )
+
+
+def _recall(lists: StoredNeighbors, sample: _Sample) -> float:
+    return recall(Neighbors(*(column.take(sample.indices) for column in lists)), sample.truth)

@@ -1,0 +1,87 @@
+"""Indexing the training patches for one method. The result is that method's part of the model."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from upath import UPath
+
+from mi_dask.io.rows import Rows
+from mi_dask.io.sr_models import MEMORIES, POINTS, save_examples
+from mi_dask.metric.solve import Metric
+from mi_dask.neighbors.cells import cell_count
+from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, kmeans
+from mi_dask.numeric import Array
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, random_stream
+from mi_dask.stages.patch_metric import ChosenMetric
+from mi_dask.stages.patches import PatchSet
+from mi_dask.stages.regressors import Regressors
+from mi_dask.stages.shuffle import write_by_cell
+from mi_dask.superres.examples import points_of
+from mi_dask.superres.predictors import Predictor, predictor_for
+
+
+def index_patches(
+    run: Run,
+    method: str,
+    patches: PatchSet,
+    chosen: ChosenMetric | None,
+    regressors: Regressors | None,
+) -> Stage:
+    metric = chosen.metric if chosen else None
+    weights = regressors.weights if regressors else None
+
+    def build(folder: UPath) -> Facts:
+        features = patches.features
+        fit = partial(_fit_cells, features, metric, run.seed)
+        centres = run.tasks.call(f"choosing cells for {method}", fit)
+        predictor = predictor_for(weights)
+        produce = partial(_produce, features, patches.residuals, metric, predictor, centres)
+        _, examples = run.tasks.call(
+            f"laying out the index of {method}", partial(produce, slice(0, 1))
+        )
+        outputs = [
+            Rows.create(folder / name, (len(features), row.shape[1]), row.dtype, features.layout)
+            for name, row in zip((POINTS, MEMORIES), examples, strict=True)
+        ]
+        bounds = write_by_cell(
+            run.tasks,
+            f"indexing for {method}",
+            produce,
+            features.blocks(),
+            len(centres),
+            outputs,
+            folder / SCRATCH,
+        )
+        save_examples(
+            folder,
+            scale=patches.scale,
+            projection=patches.projection,
+            centres=centres,
+            bounds=bounds,
+            metric=metric,
+            regressors=weights,
+        )
+        return {}
+
+    inputs = [part and part.stage.identity for part in (patches, chosen, regressors)]
+    return run.stage(f"index-{method}", 1, inputs, build, in_model=True)
+
+
+def _fit_cells(features: Rows, metric: Metric | None, seed: int) -> Array:
+    rng, count = random_stream(seed, "index"), cell_count(len(features))
+    sample = points_of(features.sample(count * ROWS_PER_CENTRE, rng), metric)
+    return kmeans(sample, count, rng, rounds=5, signless=True)
+
+
+def _produce(
+    features: Rows,
+    residuals: Rows,
+    metric: Metric | None,
+    predictor: Predictor,
+    centres: Array,
+    block: slice,
+) -> tuple[Array, Sequence[Array]]:
+    own = features[block]
+    points = points_of(own, metric)
+    memories = predictor.memorise(own, residuals[block])
+    return assign(points, centres, signless=True), [points, memories]

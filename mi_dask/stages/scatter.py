@@ -1,0 +1,91 @@
+"""Metric Imitation's sums over stored rows, by either solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.io.rows import Rows, load, save
+from mi_dask.metric.chunked import scatter_of, unexplained
+from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
+from mi_dask.metric.manifolds import MANIFOLDS, Edges
+from mi_dask.numeric import Array
+from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.stages.graph import Graph
+from mi_dask.stages.graph_search import StoredNeighbors
+
+ALL, TRAINING = 0, 1
+_EDGES_PER_BATCH = 6_000_000
+
+
+@dataclass(frozen=True)
+class Views:
+    """The same samples seen twice, and which of them choices are judged on."""
+
+    identity: str
+    source: Rows
+    target: Rows
+    held_out: Rows
+
+
+@dataclass(frozen=True)
+class Scatters:
+    stage: Stage
+    neighbors: Sequence[int | None]  # None where there is no graph
+
+    def of(self, neighbors: int | None, rows: int) -> Array:
+        """The scatter of ALL rows, or of the TRAINING rows alone."""
+        return load(self.stage.folder / "scatters", (self.neighbors.index(neighbors), rows))
+
+
+def sum_over_graph(
+    run: Run, views: Views, graph: Graph, manifold: str, neighbors: Sequence[int]
+) -> Scatters:
+    """One scatter for each number of neighbours: shorter lists are the starts of the graph's."""
+
+    def build(folder: UPath) -> Facts:
+        scales = {k: graph.mean_squared(k) for k in neighbors}
+        share = partial(_graph_share, views, graph.lists, manifold, scales)
+        step = max(1, min(views.target.layout.block, _EDGES_PER_BATCH // graph.lists.k))
+        spans = [slice(start, start + step) for start in range(0, len(views.target), step)]
+        save(folder / "scatters", run.tasks.fold("imitating the graph", share, spans))
+        return {}
+
+    inputs = [views.identity, graph.stage.identity, manifold, neighbors]
+    return Scatters(run.stage("metric", 1, inputs, build), neighbors)
+
+
+def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
+    def build(folder: UPath) -> Facts:
+        functions = fit_eigenfunctions(run.tasks.total("fitting eigenfunctions", [views.source], 3))
+        columns = [views.source, views.target, views.held_out]
+        total = run.tasks.total("imitating the eigenfunctions", columns, 1)
+        shares = total(partial(_eigenfunction_share, functions))
+        save(folder / "scatters", np.array([[functions.scatter(share) for share in shares]]))
+        return {}
+
+    return Scatters(run.stage("metric", 1, [views.identity, "eigenfunction"], build), [None])
+
+
+def _graph_share(
+    views: Views, lists: StoredNeighbors, manifold: str, scales: dict[int, float], span: slice
+) -> Array:
+    found, target, held = lists.read([span]), views.target[span], views.held_out[span]
+    wanted, places = np.unique(found.indices, return_inverse=True)
+    source = cache(lambda: (views.source[span], views.source.take(wanted), places))
+    pool = views.target.take(wanted)
+    shares = []
+    for k, scale in scales.items():
+        weights = MANIFOLDS[manifold](Edges(found.squared[:, :k], scale, source))
+        remainder = unexplained(target, pool, places, weights)
+        shares.append([scatter_of(target, remainder), scatter_of(target[~held], remainder[~held])])
+    return np.array(shares)
+
+
+def _eigenfunction_share(
+    functions: Eigenfunctions, source: Array, target: Array, held: Array
+) -> Array:
+    training = functions.share(source[~held], target[~held])
+    return np.array([training + functions.share(source[held], target[held]), training])

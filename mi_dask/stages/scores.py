@@ -1,0 +1,110 @@
+"""Shrinking test images, enlarging them again with a stored model, and scoring the result."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from upath import UPath
+
+from mi_dask.io.rows import load, save
+from mi_dask.io.sr_models import load_examples
+from mi_dask.numeric import Array
+from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.stages.lumas import Plane
+from mi_dask.superres import quality
+from mi_dask.superres.examples import REACH
+from mi_dask.superres.resize import enlarge_bicubic, shrink
+
+_TILE = 256  # small pixels
+_MARGIN = 2 + REACH + 3  # shrinking, enlarging and SSIM's window, in small pixels
+_CROP = 72
+_IMAGES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Scores:
+    stage: Stage
+    planes: Sequence[Plane]
+
+    def by_image(self) -> dict[str, dict[str, float]]:
+        return {plane.name: self.stage.facts[plane.identity] for plane in self.planes}
+
+    def crops(self) -> dict[str, Array]:
+        """For a few images, a detailed piece of the truth and the same piece of the result."""
+        return {p.name: load(self.stage.folder / p.identity) for p in _shown(self.planes)}
+
+
+class _Work(NamedTuple):
+    plane: Plane
+    shape: quality.Shape  # cropped to a multiple of the scale
+    tile: quality.Tile
+    crop_path: UPath | None
+
+
+def score_method(
+    run: Run, name: str, method: str, model: Stage | None, planes: Sequence[Plane], scale: int
+) -> Scores:
+    """Without a `model`, score bicubic enlargement."""
+    distinct = {plane.identity: plane for plane in planes}
+    shown = {plane.identity for plane in _shown(planes)}
+
+    def build(folder: UPath) -> Facts:
+        work = []
+        for identity, plane in distinct.items():
+            shape = plane.shape[0] // scale * scale, plane.shape[1] // scale * scale
+            tiles = list(quality.tiles_of(shape, _TILE * scale, _MARGIN * scale))
+            pictured = max(tiles, key=partial(_middleness, shape)) if identity in shown else None
+            work += [
+                _Work(plane, shape, tile, folder / identity if tile is pictured else None)
+                for tile in tiles
+            ]
+        score = partial(_score_tile, model.folder if model else None, scale)
+        sums = {identity: np.zeros(5) for identity in distinct}
+        for item, share in zip(work, run.tasks.map(f"scoring {method}", score, work), strict=True):
+            sums[item.plane.identity] += share
+        return {
+            identity: {**quality.scores_of(total), "seconds": total[-1]}
+            for identity, total in sums.items()
+        }
+
+    inputs = [model and model.identity, scale, sorted(distinct), sorted(shown)]
+    return Scores(run.stage(name, 1, inputs, build), planes)
+
+
+def _shown(planes: Sequence[Plane]) -> Sequence[Plane]:
+    return planes[:: -(-len(planes) // _IMAGES_SHOWN)]
+
+
+def _middleness(shape: quality.Shape, tile: quality.Tile) -> bool:
+    return all(
+        s.start <= (side - 1) // 2 < s.stop for s, side in zip(tile.inner, shape, strict=True)
+    )
+
+
+def _score_tile(model: UPath | None, scale: int, work: _Work) -> Array:
+    """The tile's sums, followed by the seconds that enlarging took."""
+    truth = load(work.plane.path, work.tile.outer)
+    small = shrink(truth, scale)
+    started = time.perf_counter()
+    enlarged = load_examples(model).enlarge(small) if model else enlarge_bicubic(small, scale)
+    seconds = time.perf_counter() - started
+    result, truth = (quality.quantise(image, work.plane.levels) for image in (enlarged, truth))
+    if work.crop_path:
+        region = _most_detailed(truth - enlarge_bicubic(small, scale))
+        save(work.crop_path, np.stack([truth[region], result[region]]).astype(np.float32))
+    return np.append(quality.tile_sums(result, truth, work.tile, work.shape, scale), seconds)
+
+
+def _most_detailed(detail: Array) -> quality.Region:
+    """Chosen without regard to the method, so that all show the same piece."""
+    height, width = (min(side, _CROP) for side in detail.shape)
+    energy = ndimage.uniform_filter(
+        detail**2, (height, width), origin=(-(height // 2), -(width // 2))
+    )
+    corners = energy[: len(detail) - height + 1, : detail.shape[1] - width + 1]
+    top, left = np.unravel_index(corners.argmax(), corners.shape)
+    return slice(top, top + height), slice(left, left + width)

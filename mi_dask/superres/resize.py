@@ -1,0 +1,32 @@
+"""MATLAB's antialiased bicubic resizing, on which the published scores rest."""
+
+import numpy as np
+from PIL import Image
+
+from mi_dask.numeric import Array
+
+_REACH = 2  # of the cubic kernel, in pixels of the smaller image
+
+
+def resize(image: Array, height: int, width: int) -> Array:
+    """Resize with Keys' cubic (a = -0.5), mirroring the image at its borders."""
+    rows, columns = image.shape
+    # Pillow has the same kernel but cuts it off at the border, so it is given a margin.
+    margin = int(np.ceil(_REACH * max(1, rows / height, columns / width)))
+    padded = Image.fromarray(np.pad(image.astype(np.float32), margin, mode="symmetric"))
+    box = (margin, margin, margin + columns, margin + rows)
+    return np.array(padded.resize((width, height), Image.Resampling.BICUBIC, box))
+
+
+def crop_to_multiple(image: Array, scale: int) -> Array:
+    height, width = image.shape
+    return image[: height - height % scale, : width - width % scale]
+
+
+def shrink(image: Array, scale: int) -> Array:
+    """Shrink an image whose sides are multiples of `scale`."""
+    return resize(image, image.shape[0] // scale, image.shape[1] // scale)
+
+
+def enlarge_bicubic(image: Array, scale: int) -> Array:
+    return resize(image, image.shape[0] * scale, image.shape[1] * scale)

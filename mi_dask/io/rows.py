@@ -39,7 +39,7 @@ class Layout:
 
     def padded(self, rows: Array) -> Array:
         """Row counts rounded up to whole chunks."""
-        return -(-rows // self.chunk) * self.chunk
+        return np.asarray(rows + -rows % self.chunk)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,8 @@ def _solve_axis(counts: Array, width: float) -> tuple[Array, Array]:
 
 
 def _bin_centres() -> Array:
-    return ((np.arange(_BINS) + 0.5) / _BINS * 2 - 1) * _DEVIATIONS
+    outermost = _DEVIATIONS * (1 - 1 / _BINS)
+    return np.linspace(-outermost, outermost, _BINS)
 
 
 def _count_and_sum(source: Array) -> Array:

@@ -25,7 +25,8 @@ def heat_weights(edges: Edges) -> Array:
     # Measuring from the nearest changes no ratio, and keeps an outlier's row from underflowing.
     excess = edges.squared.astype(np.float64) - edges.squared.min(axis=1, keepdims=True)
     weights: Array = np.exp(-excess / (edges.mean_squared or 1.0))
-    return weights / weights.sum(axis=1)[:, None]
+    weights /= weights.sum(axis=1)[:, None]
+    return weights
 
 
 def reconstruction_weights(edges: Edges) -> Array:

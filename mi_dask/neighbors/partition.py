@@ -13,7 +13,7 @@ _USUAL_COPIES = 3
 _MOST_COPIES = 12
 _SAMPLE_PER_PART = 400
 # By effort, the share of true neighbours that must meet. It caps the recall.
-_MEETING = (0.94, 0.98, 0.995)
+_MEETING = (0.955, 0.985, 0.995)
 
 
 class Partition(NamedTuple):

@@ -50,9 +50,12 @@ def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
         with _reach(address, settings.scheduler_file) as reached:
             yield reached
     else:
-        with dask.config.set(_LOCAL_CONFIG), _local_cluster(settings.workers) as cluster:
-            with Client(cluster, set_as_default=False) as started:
-                yield started
+        with (
+            dask.config.set(_LOCAL_CONFIG),
+            _local_cluster(settings.workers) as cluster,
+            Client(cluster, set_as_default=False) as started,
+        ):
+            yield started
 
 
 def check_workers(client: Client, marker: UPath) -> None:

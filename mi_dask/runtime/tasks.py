@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial, reduce
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker
 
@@ -65,7 +65,10 @@ class Tasks:
         self.progress.start(label, passes * len(blocks))
 
         def add_up(share: Callable[..., Array]) -> Array:
-            return self._run(label, partial(_share_of, share, columns), blocks, operator.add)[0]
+            sums: list[Array] = self._run(
+                label, partial(_share_of, share, columns), blocks, operator.add
+            )
+            return sums[0]
 
         return add_up
 
@@ -106,9 +109,9 @@ class Tasks:
             if self.client.status == "running":
                 self.client.cancel(results)
 
-    def _wait(self, futures: list[Future], shares: dict[str, float]) -> None:
+    def _wait(self, futures: list[Future[Any]], shares: dict[str, float]) -> None:
         """Raises the first failure at once. Empties `futures`, so that workers can drop shares."""
-        ended: SimpleQueue[Future] = SimpleQueue()
+        ended: SimpleQueue[Future[Any]] = SimpleQueue()
         remaining = len(futures)
         while futures:
             futures.pop().add_done_callback(ended.put)

@@ -73,8 +73,8 @@ class KernelSettings(BatchSettings):
     graph: Annotated[Kernel | None, one_of("kernel", Kernel)] = None
     """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
 
-    part_rows: Annotated[Count, Field(ge=1000)] = 250_000
-    """Rows that one task searches, on average. It sets a worker's memory."""
+    part_rows: Annotated[Count, Field(ge=1000)] = 400_000
+    """The most rows that a task searches, on average. It sets a worker's memory."""
 
 
 class MetricSettings(KernelSettings):

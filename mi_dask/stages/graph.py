@@ -19,6 +19,7 @@ from mi_dask.stages.graph_search import Search, StoredNeighbors, search_exactly,
 _PILOT_ROWS = 400
 _PILOT_NEIGHBORS = 10
 _PART_BYTES = 256 << 20
+_WORTH_SPLITTING = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def build_graph(
 ) -> Graph:
     """Each row's `k` nearest others, or all others if there are fewer."""
     k = min(k, len(rows) - 1)
-    part_rows = min(part_rows, max(_PART_BYTES // (4 * rows.shape[1]), 1000))
+    fitting = max(_PART_BYTES // (4 * rows.shape[1]), 1000)
+    part_rows = min(part_rows, fitting, max(len(rows) // 2, _WORTH_SPLITTING))
     ladder = attempts(kernel, len(rows))
 
     def build(folder: UPath) -> Facts:

@@ -46,8 +46,7 @@ def write_by_cell(
     starts = np.array([block.start for block in blocks])
 
     def cuts(row: int) -> Array:
-        before: Array = np.clip(row - destinations, 0, counts).sum(axis=1)
-        return starts + before
+        return np.asarray(starts + np.clip(row - destinations, 0, counts).sum(axis=1))
 
     work = [(block, spans_between(cuts(block.start), cuts(block.stop))) for block in blocks]
     tasks.map(f"{label}, sorting", partial(_collect, keys, spills, outputs), work)

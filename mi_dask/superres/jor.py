@@ -11,7 +11,7 @@ REGRESSORS = 32
 ROUNDS = 20
 
 _RIDGE = 0.15
-_TILE = 256
+_TILE = 64
 
 
 def fit_regressors(total: Total, centres: Array, mean_energy: float) -> Array:

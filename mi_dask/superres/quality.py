@@ -58,7 +58,7 @@ def tile_sums(result: Array, truth: Array, tile: Tile, shape: Shape, scale: int)
         return rows, columns
 
     errors = (result - truth)[within(scale)] ** 2
-    _, similarity = structural_similarity(  # type: ignore[no-untyped-call]
+    _, similarity = structural_similarity(
         result, truth, data_range=1, gaussian_weights=True, use_sample_covariance=False, full=True
     )
     similarity = similarity[within(scale + SSIM_RADIUS)]

@@ -78,6 +78,8 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn a metric for the target features `X` from the source features `y`."""
         options = self._options()
+        _refuse_gaps("X", X)
+        _refuse_gaps("y", y)
         target, source = validate_data(
             self, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
         )
@@ -126,3 +128,10 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         if ridge is not None and not (isinstance(ridge, Real) and 0 <= ridge < np.inf):
             raise InputError(f"ridge must be None or a number from 0, not {ridge!r}.")
         return Options(k, self.scaling, ridge, self.manifold, self.solver, self.graph)
+
+
+def _refuse_gaps(name: str, values: ArrayLike) -> None:
+    """scikit-learn refuses these too, but does not say where they are."""
+    rows = np.asarray(values)
+    if rows.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(np.atleast_1d(rows)))):
+        raise InputError(f"row {bad[0, 0]} of {name} holds NaN or infinity. Remove or fill it.")

@@ -1,0 +1,90 @@
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+from click.testing import CliRunner
+from support import computed, manifold, quality_of, write_scenes
+
+from mi_dask import SrSettings, read_report, sr
+from mi_dask.cli.main import COMMANDS, main
+
+COMMAND = [sys.executable, "-m", "mi_dask"]
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("settings", COMMANDS)
+def test_help_has_an_example_and_every_option(settings):
+    text = invoke(settings.command, "--help").output
+    assert f"Example: mi-dask {settings.command}" in text
+    for name in settings.model_fields.keys() - set(settings.arguments):
+        assert f"--{name.replace('_', '-')} " in text
+
+
+def test_help_loads_no_numerical_library():
+    code = "import sys, mi_dask.cli.main; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sr", "--patchs", "5"], "--patches"),
+        (["sr", "--patches", "lots"], "not a count"),
+        (["sr", "--train", "nowhere"], "nowhere does not exist"),
+        (["sr", "--config", "nowhere.toml"], "nowhere.toml"),
+        (["graph"], "ARRAY is required"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_no_run(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = invoke(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_line_overrides_a_config_on_an_existing_cluster(client, tmp_path):
+    np.save(tmp_path / "rows.npy", manifold(50))
+    (tmp_path / "job.toml").write_text("array = 'rows.npy'\nout = 'run'\nneighbors = 3\nworkers = 1")
+    address = client.scheduler.address
+    result = invoke("graph", "--config", tmp_path / "job.toml", "--neighbors", 7, "--scheduler", address)
+    assert result.exit_code == 0
+    assert result.stdout.split() == ["dataset", "method", "recall", "rows", "exact", "1.000"]
+    assert read_report(tmp_path / "run").settings["neighbors"] == 7
+
+
+def test_an_unreadable_file_is_named_and_the_rest_finished(client, tmp_path):
+    folder = write_scenes(tmp_path / "images", [0])
+    (folder / "empty.jpg").touch()
+    cluster = ["--scheduler", client.scheduler.address, "--out", tmp_path / "run"]
+    result = invoke("sr", "--test", folder, "--method", "bicubic", *cluster)
+    assert result.exit_code == 1
+    assert "empty.jpg: the file is empty" in result.stderr
+    assert "bicubic" in result.stdout
+
+
+def test_a_killed_run_on_one_worker_resumes_to_the_scores_of_two(client, scenes, tmp_path):
+    options = {"train": scenes[0], "patches": 5000, "graph": "cells", "part_rows": 3000}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    command = [*COMMAND, "sr", *flags, "--workers=1", f"--out={tmp_path / 'killed'}"]
+
+    process = psutil.Popen(command)
+    while not list(tmp_path.glob("killed/stages/graph-*/scratch/parts")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    children = process.children(recursive=True)
+    process.kill()
+    process.wait()
+    subprocess.run(command, check=True)
+
+    resumed = read_report(tmp_path / "killed")
+    undisturbed = sr(SrSettings(**options, out=tmp_path / "whole"), client)
+    assert computed(resumed) == computed(undisturbed)[3:]
+    assert quality_of(resumed) == quality_of(undisturbed)
+    assert not [child for child in children if child.is_running() and child.status() != "zombie"]

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import label_agreement, two_views
+
+from mi_dask import InputError, MetricImitation
+
+LEARNERS = [
+    MetricImitation(),
+    MetricImitation(manifold="lle"),
+    MetricImitation(solver="eigenfunction"),
+]
+
+
+@parametrize_with_checks(LEARNERS)
+def test_scikit_learn_accepts_it(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_it_finds_the_signal_for_unseen_rows(learner):
+    target, source, labels = two_views(1000)
+    embedded = learner.fit(target[:600], source[:600]).transform(target[600:])
+    assert label_agreement(target[600:], labels[600:]) < 0.55
+    assert label_agreement(embedded, labels[600:]) > 0.85
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_distances_ignore_the_targets_origin_and_the_sources_scale(learner):
+    target, source, _ = two_views(200)
+    plain = pdist(learner.fit_transform(target, source))
+    np.testing.assert_allclose(pdist(learner.fit_transform(target + 50, source * 2.0**80)), plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(
+    ("target", "source"),
+    [
+        (np.ones((50, 3)), np.eye(50)),
+        (np.eye(50), np.zeros((50, 3))),
+        (np.eye(3).repeat(20, axis=0), np.eye(3).repeat(20, axis=0)),
+        (np.eye(2), np.eye(2)),
+    ],
+)
+def test_degenerate_data_gives_finite_rows(learner, target, source):
+    embedded = learner.fit_transform(target, source)
+    assert embedded.size
+    assert np.isfinite(embedded).all()
+
+
+def test_the_best_held_out_candidate_is_used_and_given_settings_are_kept():
+    target, source, _ = two_views()
+    learner = MetricImitation(n_neighbors=7).fit(target, source)
+    assert {choice.neighbors for choice in learner.scores_} == {7}
+    chosen = learner.n_neighbors_, learner.scaling_, learner.ridge_
+    assert learner.scores_[chosen] == max(learner.scores_.values()) > min(learner.scores_.values())
+
+
+def test_mistakes_are_named():
+    target, source, _ = two_views(30)
+    with pytest.raises(InputError, match="Did you mean 'weighted'"):
+        MetricImitation(scaling="wieghted").fit(target, source)
+    with pytest.raises(ValueError, match="30, 29"):
+        MetricImitation().fit(target, source[1:])
+    source[11, 3] = np.nan
+    with pytest.raises(ValueError, match="row 11 of y"):
+        MetricImitation().fit(target, source)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import zarr
+from support import checked_recall, computed, manifold
+
+from mi_dask import GraphSettings, InputError, graph
+
+
+@pytest.fixture
+def search(client, tmp_path):
+    def search(rows, **options):
+        np.save(tmp_path / "rows.npy", rows)
+        settings = GraphSettings(array=tmp_path / "rows.npy", out=tmp_path / "run", **options)
+        report = graph(settings, client)
+        stored = zarr.open_group(tmp_path / "run" / "graph.zarr", mode="r")
+        return report, stored["indices"][:], stored["distances"][:]
+
+    return search
+
+
+@pytest.mark.parametrize("kernel", ["cells", pytest.param("nndescent", marks=pytest.mark.slow)])
+def test_parts_merge_into_a_sound_graph_despite_duplicates_and_outliers(search, kernel):
+    rows = np.vstack([manifold(9000), np.zeros((3000, 16)), 1000 + manifold(3)])
+    rows = np.random.default_rng(0).permutation(rows)
+    report, indices, distances = search(rows, graph=kernel, part_rows=4000, neighbors=15)
+    measured = checked_recall(rows, indices, distances)
+    assert report.details["graph"]["parts"] > 4
+    assert measured >= 0.9
+    assert report.value("rows", kernel, "recall") == pytest.approx(measured, abs=0.03)
+
+
+def test_low_recall_makes_it_search_harder(search):
+    rows = np.random.default_rng(0).normal(size=(4000, 60))
+    report, indices, distances = search(rows, graph="cells", part_rows=1000, neighbors=10)
+    facts = report.details["graph"]
+    assert facts["kernel"] == "exact" or facts["effort"] > 0 or facts["copies"] > 4
+    assert checked_recall(rows, indices, distances) >= 0.9
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1, 0), (1e-40, 0), (1e60, 0), (1, 1e9)])
+def test_small_inputs_are_exact_at_any_magnitude(search, factor, offset):
+    rows = manifold(300).astype(float) * factor + offset
+    report, indices, distances = search(rows)
+    assert checked_recall(rows, indices, distances) == report.value("rows", "exact", "recall") == 1
+
+
+def test_unit_distance_ignores_lengths(search):
+    rows = manifold(100)
+    _, indices, distances = search(rows * np.arange(1, 101)[:, None], distance="unit")
+    assert checked_recall(rows / np.linalg.norm(rows, axis=1)[:, None], indices, distances) == 1
+
+
+def test_a_graph_is_reused_until_the_values_change(search):
+    rows = manifold(10)
+    report, indices, _ = search(rows)
+    assert indices.shape == (10, 9)
+    assert "each has 9 neighbours" in report.notes[0]
+    assert computed(search(rows)[0]) == []
+    assert computed(search(rows[::-1])[0]) == ["rows", "graph"]
+
+
+def test_a_run_never_replaces_its_input(search, client, tmp_path):
+    search(manifold(10))
+    settings = GraphSettings(array=tmp_path / "run/graph.zarr/distances", out=tmp_path / "run")
+    with pytest.raises(InputError, match="would replace its input"):
+        graph(settings, client)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from support import checked_recall, manifold
+
+from mi_dask.neighbors.cells import CellIndex
+from mi_dask.neighbors.graph import build_graph
+from mi_dask.neighbors.kmeans import assign, group, kmeans
+from mi_dask.neighbors.partition import plan_partition
+
+KERNELS = ["nndescent", "cells", "exact"]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("copies", [0, 3000])
+def test_every_kernel_gives_a_sound_graph_and_an_honest_estimate(kernel, copies):
+    rows = manifold(5000)
+    rows = np.vstack([rows, rows[np.zeros(copies, int)], rows[: copies // 10]])
+    graph, estimate = build_graph(rows, 20, kernel, np.random.default_rng(0))
+    measured = checked_recall(rows, graph.indices, np.sqrt(graph.squared))
+    assert measured >= 0.9
+    assert estimate == pytest.approx(measured, abs=0.03)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("rows", [np.ones((2000, 3)), np.eye(4), np.eye(2).repeat(3, axis=0)])
+def test_degenerate_rows(kernel, rows):
+    graph, _ = build_graph(rows.astype(np.float32), 5, kernel, np.random.default_rng(0))
+    assert graph.indices.shape[1] == min(5, len(rows) - 1)
+    assert checked_recall(rows, graph.indices, np.sqrt(graph.squared)) == 1
+
+
+def test_an_answer_does_not_depend_on_the_other_queries():
+    rows, queries = manifold(3000), manifold(3300)[3000:]
+    centres = kmeans(rows, 300, np.random.default_rng(0))
+    order, bounds = group(assign(rows, centres), len(centres))
+    index = CellIndex(centres, bounds, lambda start, stop: rows[order[start:stop]])
+
+    together = index.search(queries, 30, probes=1)
+
+    assert not len(together.gaps())  # although a cell holds about ten rows
+    np.testing.assert_array_equal(together.indices[7:9], index.search(queries[7:9], 30, 1).indices)
+
+
+def test_signless_kmeans_takes_opposite_points_as_one():
+    rng = np.random.default_rng(0)
+    rows = (rng.choice([-1, 1], (200, 1)) * [3, 4] + rng.normal(0, 0.01, (200, 2))).astype("f4")
+    np.testing.assert_allclose(np.abs(kmeans(rows, 1, rng, signless=True)), [[3, 4]], atol=0.01)
+
+
+def test_no_partition_is_offered_when_neighbours_never_meet():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 8)).astype(np.float32)
+    opposite = -rows[:50, None]
+    assert plan_partition(lambda _: rows, len(rows), 400, rows[:50], opposite, 0, rng) is None

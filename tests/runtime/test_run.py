@@ -1,0 +1,116 @@
+import os
+import time
+
+import numpy as np
+import psutil
+import pytest
+from upath import UPath
+
+from mi_dask import GraphSettings, InputError, RunError, SrSettings
+from mi_dask.errors import DamagedError
+from mi_dask.io.rows import load, save
+from mi_dask.io.storage import redact, write_json
+from mi_dask.runtime.cluster import check_workers
+from mi_dask.runtime.run import open_run, run_folder
+
+
+def build(folder):
+    save(folder / "values", np.arange(5))
+    return {"answer": (4, 2)}
+
+
+def test_a_stage_is_reused_until_its_inputs_or_version_change(run):
+    stages = [run.stage("a", *key, build) for key in [(1, "x"), (1, "x"), (1, "y"), (2, "x")]]
+    assert [stage.reused for stage in stages] == [False, True, False, False]
+    assert stages[0].facts == stages[1].facts == {"answer": [4, 2]}
+
+
+def test_an_unfinished_or_incomplete_stage_is_rebuilt(run):
+    def fail(folder):
+        build(folder)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run.stage("a", 1, None, fail)
+    stage = run.stage("a", 1, None, build)
+    assert not stage.reused
+    (stage.folder / "values" / "c.0").unlink()
+    assert not run.stage("a", 1, None, build).reused
+
+
+def test_a_stage_found_to_be_damaged_is_rebuilt_next_time(client, tmp_path):
+    def read():
+        with open_run(UPath(tmp_path), SrSettings(), client, None) as run:
+            return load(run.stage("a", 1, None, build).folder / "values")
+
+    read()
+    chunk = next(tmp_path.rglob("c.0"))
+    chunk.write_bytes(b"\xff" + chunk.read_bytes()[1:])
+    with pytest.raises(DamagedError):
+        read()
+    assert read().tolist() == [0, 1, 2, 3, 4]
+
+
+def test_only_superseded_stages_are_dropped(run):
+    old = run.stage("a", 1, "old", build)
+    run.stages.clear()
+    new = run.stage("a", 1, "new", build)
+    (run.folder / "stages" / "mine.txt").write_text("kept")
+    run.drop_superseded()
+    assert not old.folder.exists()
+    assert {path.name for path in (run.folder / "stages").iterdir()} == {new.identity, "mine.txt"}
+
+
+def test_a_folder_that_is_not_this_jobs_is_refused(run, client, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    for folder, settings, message in [
+        (tmp_path, SrSettings(), "not mi-dask's"),
+        (tmp_path / "report.html", SrSettings(), "cannot write"),
+        (run.folder, GraphSettings(array="a.npy"), "is a run of `mi-dask sr`"),
+        (run.folder, SrSettings(), "another job"),
+    ]:
+        with pytest.raises(InputError, match=message), open_run(UPath(folder), settings, client, None):
+            pass
+    assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_default_folders_differ_with_results_and_not_with_the_cluster():
+    assert run_folder(SrSettings(workers=1)) == run_folder(SrSettings(workers=2))
+    assert run_folder(SrSettings(seed=1)) != run_folder(SrSettings(seed=2))
+
+
+def test_results_combine_in_their_order_whichever_ends_first(run):
+    def late(number):
+        time.sleep(0.2 * (number == 0))
+        return [number]
+
+    assert run.tasks.fold("counting", late, range(20)) == list(range(20))
+
+
+def test_a_task_survives_its_workers_death(run, tmp_path):
+    def die_once(flag):
+        if not flag.exists():
+            flag.touch()
+            os._exit(1)
+        return "done"
+
+    assert run.tasks.map("dying", die_once, [tmp_path / "flag"]) == ["done"]
+    run.tasks.client.wait_for_workers(2)
+
+
+def test_a_worker_that_cannot_see_the_run_is_named(client):
+    marker = UPath("memory://only-here/run.json")
+    write_json(marker, {"mi-dask": "sr"})
+    with pytest.raises(RunError, match=r"worker tcp://127\.0\.0\.1:\d+ cannot see"):
+        check_workers(client, marker)
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [s for p in processes if p.status() != "zombie" for s in p.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_secrets_in_urls_are_dropped():
+    text = "s3://key:secret@bucket/a and https://example.org/b.png?signature=1"
+    assert redact(text) == "s3://bucket/a and https://example.org/b.png"

@@ -105,6 +105,8 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
     root = next(parent for parent in pattern.parents if parent.is_dir() or not parent.name)
     seen: set[str] = set()
     for found in root.glob(pattern.path[len(root.path) :].lstrip("/")):
+        if any(part.startswith(_LITTER) for part in found.parts[len(root.parts) :]):
+            continue
         if found.is_dir():
             yield from _walk(found, seen)
         elif _is_image(found.name):

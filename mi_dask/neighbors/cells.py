@@ -77,7 +77,7 @@ def cells_graph(rows: Array, k: int, effort: int, rng: np.random.Generator) -> N
     truth = nearest(rows[pilot], rows, k, own_indices=pilot)
     ranks = np.argsort(index.route(rows[pilot], len(centres)), axis=1)
     needed = np.take_along_axis(ranks, homes[truth.indices], axis=1) + 1
-    probes = int(np.quantile(needed, 1 - 0.08 / 3**effort, method="higher"))
+    probes = int(np.quantile(needed, 1 - 0.07 / 3**effort, method="higher"))
 
     found = Neighbors.empty(len(rows), k)
     step = max(1, _PROBES_PER_BATCH // probes)

@@ -12,7 +12,7 @@ from mi_dask.numeric import Array
 _ONE_AT_A_TIME = threading.Lock()
 
 # Trees, rounds, and the lists' length as a multiple of k.
-_EFFORTS = ((5, 3, 1.0), (8, 8, 1.5), (12, 12, 3.0))
+_EFFORTS = ((5, 5, 1.0), (8, 8, 1.4), (12, 12, 3.0))
 _SHORTEST_LIST = 30  # shorter lists leave the descent too few paths
 
 

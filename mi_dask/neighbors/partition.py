@@ -1,27 +1,39 @@
-"""Overlapping parts: each row is copied to its nearest few, and neighbours must meet in one."""
+"""Overlapping parts: a row near a border is copied across it, so that neighbours meet in a part."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.kmeans import chain, kmeans
+from mi_dask.neighbors.lists import MISSING, Neighbors
 from mi_dask.numeric import Array
 
-_USUAL_COPIES = 3
-_MOST_COPIES = 12
-_SAMPLE_PER_PART = 400
+_PLANNED_COPIES = (3, 6, 12)  # of the average row
+_MOST_COPIES = (1, 2, 3, 4, 5, 6, 8, 12, 16)  # of any row
+_MARGINS = (*np.geomspace(0.02, 5, 50).tolist(), 1e9)
+_OVERFILL = 1.4
+_SAMPLE_PER_PART = 1000
 # By effort, the share of true neighbours that must meet. It caps the recall.
-_MEETING = (0.955, 0.985, 0.995)
+_MEETING = (0.975, 0.99, 0.997)
 
 
 class Partition(NamedTuple):
+    """A row goes to its nearest centres, up to 1 + `margin` times the least squared distance."""
+
     centres: Array
-    copies: int
+    most_copies: int
+    margin: float
 
     def parts_of(self, rows: Array) -> Array:
-        return nearest(rows, self.centres, self.copies).indices
+        """(rows, most copies), filled up with MISSING."""
+        return self.among(nearest(rows, self.centres, self.most_copies))
+
+    def among(self, ranked: Neighbors) -> Array:
+        indices, squared = (column[:, : self.most_copies] for column in ranked)
+        return np.where(squared <= squared[:, :1] * (1 + self.margin), indices, MISSING)
 
 
 def plan_partition(
@@ -39,15 +51,27 @@ def plan_partition(
     rows with so little structure that no split keeps their neighbours together.
     """
     if rows <= part_rows:
-        return Partition(pilot[:1], 1)
-    for planned in (_USUAL_COPIES, 6, _MOST_COPIES):
+        return Partition(pilot[:1], 1, 0)
+    for planned in _PLANNED_COPIES:
         count = -(-rows * planned // part_rows)
-        centres = chain(kmeans(sample(count * _SAMPLE_PER_PART), count, rng))
-        own = nearest(pilot, centres, planned + 1).indices
-        theirs = nearest(np.concatenate(pilot_neighbors), centres, planned + 1).indices
-        theirs = theirs.reshape(*pilot_neighbors.shape[:2], -1)
-        for copies in range(1, own.shape[1] + 1):
-            shared = own[:, None, :copies, None] == theirs[:, :, None, :copies]
-            if shared.any(axis=(2, 3)).mean() >= _MEETING[effort]:
-                return Partition(centres, copies)
+        centres = chain(kmeans(sample(count * _SAMPLE_PER_PART), count, rng, rounds=15))
+        own, theirs = (
+            nearest(points, centres, _MOST_COPIES[-1])
+            for points in (pilot, np.concatenate(pilot_neighbors))
+        )
+        best, fewest = None, _OVERFILL * planned
+        for most, margin in product(_MOST_COPIES, _MARGINS):
+            partition = Partition(centres, min(most, len(centres)), margin)
+            homes = partition.among(own)
+            copies = np.count_nonzero(homes != MISSING) / len(homes)
+            if copies < fewest and _meeting(homes, partition.among(theirs)) >= _MEETING[effort]:
+                best, fewest = partition, copies
+        if best:
+            return best
     return None
+
+
+def _meeting(own: Array, theirs: Array) -> float:
+    """The share of pairs of a query and its neighbour that have a part in common."""
+    theirs = theirs.reshape(len(own), -1, 1, theirs.shape[1])
+    return float(((own[:, None, :, None] == theirs) & (theirs != MISSING)).any(axis=(2, 3)).mean())

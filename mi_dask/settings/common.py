@@ -73,7 +73,7 @@ class KernelSettings(BatchSettings):
     graph: Annotated[Kernel | None, one_of("kernel", Kernel)] = None
     """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
 
-    part_rows: Annotated[Count, Field(ge=1000)] = 400_000
+    part_rows: Annotated[Count, Field(ge=1000)] = 500_000
     """The most rows that a task searches, on average. It sets a worker's memory."""
 
 

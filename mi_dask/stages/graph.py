@@ -16,7 +16,7 @@ from mi_dask.numeric import Array
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, random_stream
 from mi_dask.stages.graph_search import Search, StoredNeighbors, search_exactly, search_in_parts
 
-_PILOT_ROWS = 400
+_PILOT_ROWS = 600
 _PILOT_NEIGHBORS = 10
 _PART_BYTES = 256 << 20
 _WORTH_SPLITTING = 100_000
@@ -68,8 +68,8 @@ def build_graph(
             partition = run.tasks.call("planning the graph's parts", plan)
             if partition is None:
                 continue
-            sums = search_in_parts(run.tasks, search, partition, folder / SCRATCH / "parts")
-            split = {"parts": len(partition.centres), "copies": partition.copies}
+            sums, copies = search_in_parts(run.tasks, search, partition, folder / SCRATCH / "parts")
+            split = {"parts": len(partition.centres), "copies": round(copies, 2)}
             estimate = run.tasks.call("checking recall", partial(_recall, lists, check))
             if estimate >= ENOUGH_RECALL:
                 break

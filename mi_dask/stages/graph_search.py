@@ -11,7 +11,7 @@ from mi_dask.io import storage
 from mi_dask.io.rows import Layout, Rows
 from mi_dask.neighbors.graph import search_part
 from mi_dask.neighbors.kmeans import group
-from mi_dask.neighbors.lists import Neighbors
+from mi_dask.neighbors.lists import MISSING, Neighbors
 from mi_dask.neighbors.partition import Partition
 from mi_dask.numeric import Array
 from mi_dask.runtime.run import random_stream
@@ -56,7 +56,7 @@ class Search:
 
 
 class _Copies(NamedTuple):
-    """Block after block, and within a block part after part."""
+    """Each block has room for the most copies, and fills it part after part."""
 
     rows: Rows
     indices: Rows
@@ -73,10 +73,12 @@ def search_exactly(tasks: Tasks, search: Search) -> Array:
     return tasks.fold("searching exactly", partial(_search_block, search), search.rows.blocks())
 
 
-def search_in_parts(tasks: Tasks, search: Search, partition: Partition, scratch: UPath) -> Array:
-    """Fill the output, and return the sum of each column of squared distances."""
+def search_in_parts(
+    tasks: Tasks, search: Search, partition: Partition, scratch: UPath
+) -> tuple[Array, float]:
+    """The same by an approximate kernel. Also returns the mean number of copies of a row."""
     rows, layout, blocks = search.rows, search.rows.layout, search.rows.blocks()
-    total = len(rows) * partition.copies
+    total = len(rows) * partition.most_copies
     copies = _Copies(
         Rows.create(scratch / "rows", (total, rows.shape[1]), np.float32, layout),
         Rows.create(scratch / "copies", (total,), np.int32, layout),
@@ -85,7 +87,8 @@ def search_in_parts(tasks: Tasks, search: Search, partition: Partition, scratch:
     counts = np.array(
         tasks.map("dealing rows to parts", partial(_deal, rows, partition, copies), blocks)
     )
-    copy_starts = np.cumsum(counts).reshape(counts.shape) - counts
+    block_starts = np.array([[block.start * partition.most_copies] for block in blocks])
+    copy_starts = block_starts + np.cumsum(counts, axis=1) - counts
     sizes = counts.sum(axis=0)
     part_ends = np.cumsum(layout.padded(sizes))
     list_starts = part_ends - layout.padded(sizes) + np.cumsum(counts, axis=0) - counts
@@ -110,15 +113,17 @@ def search_in_parts(tasks: Tasks, search: Search, partition: Partition, scratch:
         (block, spans_between(starts, starts + count))
         for block, starts, count in zip(blocks, list_starts, counts, strict=True)
     ]
-    return tasks.fold("merging neighbours", partial(_merge, search, copies.indices, lists), merges)
+    sums = tasks.fold("merging neighbours", partial(_merge, search, copies.indices, lists), merges)
+    return sums, float(sizes.sum() / len(rows))
 
 
 def _deal(rows: Rows, partition: Partition, copies: _Copies, block: slice) -> Array:
     values = rows[block]
-    order, bounds = group(partition.parts_of(values).ravel(), len(partition.centres))
-    originals = order // partition.copies
-    copies.rows.write(block.start * partition.copies, values[originals])
-    copies.indices.write(block.start * partition.copies, block.start + originals)
+    parts = partition.parts_of(values)
+    order, bounds = group(parts[parts != MISSING], len(partition.centres))
+    originals = np.nonzero(parts != MISSING)[0][order]
+    copies.rows.write(block.start * partition.most_copies, values[originals])
+    copies.indices.write(block.start * partition.most_copies, block.start + originals)
     return np.diff(bounds)
 
 
@@ -135,8 +140,8 @@ def _merge(
     search: Search, originals: Rows, lists: StoredNeighbors, work: tuple[slice, list[slice]]
 ) -> Array:
     block, spans = work
-    copies = len(originals) // len(search.rows)
-    positions = originals[block.start * copies : block.stop * copies] - block.start
+    first = block.start * (len(originals) // len(search.rows))
+    positions = originals[first : first + sum(s.stop - s.start for s in spans)] - block.start
     found = Neighbors.empty(block.stop - block.start, lists.k)
     found.merge(lists.read(spans), positions)
     return _complete(search, block, found)

@@ -15,7 +15,9 @@ COMMAND = [sys.executable, "-m", "mi_dask"]
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    return CliRunner().invoke(
+        main, [str(argument) for argument in arguments], catch_exceptions=False
+    )
 
 
 @pytest.mark.parametrize("settings", COMMANDS)
@@ -51,9 +53,13 @@ def test_a_mistake_gets_one_message_and_no_run(arguments, message, tmp_path, mon
 
 def test_the_command_line_overrides_a_config_on_an_existing_cluster(client, tmp_path):
     np.save(tmp_path / "rows.npy", manifold(50))
-    (tmp_path / "job.toml").write_text("array = 'rows.npy'\nout = 'run'\nneighbors = 3\nworkers = 1")
+    (tmp_path / "job.toml").write_text(
+        "array = 'rows.npy'\nout = 'run'\nneighbors = 3\nworkers = 1"
+    )
     address = client.scheduler.address
-    result = invoke("graph", "--config", tmp_path / "job.toml", "--neighbors", 7, "--scheduler", address)
+    result = invoke(
+        "graph", "--config", tmp_path / "job.toml", "--neighbors", 7, "--scheduler", address
+    )
     assert result.exit_code == 0
     assert result.stdout.split() == ["dataset", "method", "recall", "rows", "exact", "1.000"]
     assert read_report(tmp_path / "run").settings["neighbors"] == 7

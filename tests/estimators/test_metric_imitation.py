@@ -30,7 +30,9 @@ def test_it_finds_the_signal_for_unseen_rows(learner):
 def test_distances_ignore_the_targets_origin_and_the_sources_scale(learner):
     target, source, _ = two_views(200)
     plain = pdist(learner.fit_transform(target, source))
-    np.testing.assert_allclose(pdist(learner.fit_transform(target + 50, source * 2.0**80)), plain, atol=1e-6)
+    np.testing.assert_allclose(
+        pdist(learner.fit_transform(target + 50, source * 2.0**80)), plain, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

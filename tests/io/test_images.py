@@ -34,7 +34,7 @@ def test_deep_images_keep_their_precision_and_range():
     dark = np.array([[1, 2, 3000]], np.uint16)
     np.testing.assert_allclose(lumas(encoded(Image.fromarray(dark), "PNG"))[0], dark / 65535)
     colour = pyvips.Image.new_from_array(np.dstack([dark] * 3), interpretation="rgb16")
-    expected = (16 + 219 * dark / 65535) / 255
+    expected = (16 + 219 * (dark / 65535)) / 255
     np.testing.assert_allclose(lumas(colour.pngsave_buffer())[0], expected, atol=1e-5)
     bright = np.array([[-0.25, 1.5]], np.float32)
     np.testing.assert_array_equal(lumas(encoded(Image.fromarray(bright), "TIFF"))[0], bright)
@@ -55,7 +55,11 @@ def test_hidden_colour_has_no_effect():
 def test_every_page_is_read():
     pages = [Image.new("L", (4, 2 + number), 51 * number) for number in range(3)]
     read = lumas(encoded(pages[0], "TIFF", save_all=True, append_images=pages[1:]))
-    assert [(len(page), round(float(page.mean()), 3)) for page in read] == [(2, 0), (3, 0.2), (4, 0.4)]
+    assert [(len(page), round(float(page.mean()), 3)) for page in read] == [
+        (2, 0),
+        (3, 0.2),
+        (4, 0.4),
+    ]
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "BMP", "WEBP"])
@@ -78,4 +82,4 @@ def test_images_in_the_forms_that_users_have(data):
         pages = lumas((data / "awkward/good" / name).read_bytes())
         assert len(pages) == expected.get("pages", 1), name
         assert pages[0].shape == (expected["height"], expected["width"]), name
-        assert 0 < pages[0].mean() < 1, name
+        assert 0 < pages[0].mean() < expected.get("max_value", 1), name

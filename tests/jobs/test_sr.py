@@ -32,7 +32,10 @@ def test_every_method_beats_bicubic(trained):
     report = trained[2]
     for method in METHODS[1:]:
         for metric, gain in {"psnr": 1, "ssim": 0.01}.items():
-            assert report.value("shapes", method, metric) > report.value("shapes", "bicubic", metric) + gain
+            assert (
+                report.value("shapes", method, metric)
+                > report.value("shapes", "bicubic", metric) + gain
+            )
     assert read_report(trained[1]) == report
 
 
@@ -106,7 +109,9 @@ def test_without_test_images_it_holds_some_out(client, scenes, tmp_path, scale):
     report = sr(settings, client)
     scored = {row["image"] for row in report.results if "image" in row}
     assert (len(scored), report.details["patches"]["images"]) == (2, 4)
-    assert report.value("held-out", "neighbors-mi", "psnr") > report.value("held-out", "bicubic", "psnr")
+    assert report.value("held-out", "neighbors-mi", "psnr") > report.value(
+        "held-out", "bicubic", "psnr"
+    )
 
 
 def test_odd_files_are_survived_and_names_stay_text(client, tmp_path):

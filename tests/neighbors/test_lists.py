@@ -8,7 +8,9 @@ from mi_dask.neighbors.exact import nearest, recall
 from mi_dask.neighbors.lists import Neighbors
 
 
-@given(st.integers(0, 999), st.integers(1, 700), st.integers(1, 9), st.integers(1, 12), st.booleans())
+@given(
+    st.integers(0, 999), st.integers(1, 700), st.integers(1, 9), st.integers(1, 12), st.booleans()
+)
 def test_exact_search_is_a_stable_sort(seed, count, width, k, signless):
     rng = np.random.default_rng(seed)
     rows, queries = rng.integers(-3, 4, (count, width)), rng.integers(-3, 4, (7, width))

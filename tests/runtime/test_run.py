@@ -69,7 +69,10 @@ def test_a_folder_that_is_not_this_jobs_is_refused(run, client, tmp_path):
         (run.folder, GraphSettings(array="a.npy"), "is a run of `mi-dask sr`"),
         (run.folder, SrSettings(), "another job"),
     ]:
-        with pytest.raises(InputError, match=message), open_run(UPath(folder), settings, client, None):
+        with (
+            pytest.raises(InputError, match=message),
+            open_run(UPath(folder), settings, client, None),
+        ):
             pass
     assert (tmp_path / "report.html").read_text() == "mine"
 

@@ -9,12 +9,16 @@ from mi_dask.neighbors.graph import KERNELS
 from mi_dask.settings.common import Kernel, Manifold, Scaling
 
 
-@pytest.mark.parametrize("typed", ["5e6", "5000000", "5M", "5m", "5,000,000", "5_000_000", " 5000k", 5e6])
+@pytest.mark.parametrize(
+    "typed", ["5e6", "5000000", "5M", "5m", "5,000,000", "5_000_000", " 5000k", 5e6]
+)
 def test_counts(typed):
     assert SrSettings(patches=typed).patches == 5_000_000
 
 
-@pytest.mark.parametrize("typed", ["", "many", "1.5", "5,00", "nan", "inf", "1e999999999", "-5", True])
+@pytest.mark.parametrize(
+    "typed", ["", "many", "1.5", "5,00", "nan", "inf", "1e999999999", "-5", True]
+)
 def test_other_text_is_no_count(typed):
     with pytest.raises(InputError, match="--patches"):
         SrSettings(patches=typed)

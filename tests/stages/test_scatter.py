@@ -52,7 +52,9 @@ def test_the_chunked_solver_equals_a_dense_solve(run, views, manifold):
 
         metric = solve(scatters.of(k, which), "unit")
         np.testing.assert_allclose(metric.eigenvalues, values, rtol=1e-4)
-        np.testing.assert_allclose(metric.components @ metric.components.T, vectors @ vectors.T, atol=1e-3)
+        np.testing.assert_allclose(
+            metric.components @ metric.components.T, vectors @ vectors.T, atol=1e-3
+        )
 
 
 def test_eigenfunctions_over_blocks_equal_those_in_memory(run, views):
@@ -70,6 +72,8 @@ def test_writing_by_cell_is_a_stable_sort_even_with_one_huge_cell(run):
     def produce(block):
         return cells[block], [target[block]]
 
-    bounds = write_by_cell(run.tasks, "test", produce, output.blocks(), 7, [output], run.folder / "x")
+    bounds = write_by_cell(
+        run.tasks, "test", produce, output.blocks(), 7, [output], run.folder / "x"
+    )
     np.testing.assert_array_equal(output[0:300], TARGET[np.argsort(cells, kind="stable")])
     np.testing.assert_array_equal(np.diff(bounds), np.bincount(cells, minlength=7))

@@ -12,7 +12,11 @@ def normal(rng, *shape):
 
 def test_one_regressor_is_weighted_ridge_regression():
     rng = np.random.default_rng(0)
-    features, residuals, lengths = normal(rng, 200, 5), normal(rng, 200, 7), 1 + normal(rng, 200) ** 2
+    features, residuals, lengths = (
+        normal(rng, 200, 5),
+        normal(rng, 200, 7),
+        1 + normal(rng, 200) ** 2,
+    )
     energy = np.mean(lengths**2)
     fitted = jor.fit_regressors(in_memory(features, residuals, lengths), features[:1], energy)
     ridge = Ridge(0.15, fit_intercept=False).fit(features, residuals, lengths**2 / energy)

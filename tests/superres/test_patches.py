@@ -60,7 +60,9 @@ def test_a_view_yields_each_patch_of_each_orientation_once():
     projection = patches.fit_projection(view.window_gram(), 3)
     drawn = view.draw(10**6, projection, np.random.default_rng(0))
     turned = [np.rot90(flipped, turns) for flipped in (image, image.T) for turns in range(4)]
-    expected = [patches.describe(patches.windows_of(shrink(one, 3)), projection)[1] for one in turned]
+    expected = [
+        patches.describe(patches.windows_of(shrink(one, 3)), projection)[1] for one in turned
+    ]
     assert view.capacity == 8 * 6 * 8
     np.testing.assert_allclose(np.sort(drawn.lengths), np.sort(np.concatenate(expected)), rtol=1e-4)
 
@@ -79,6 +81,8 @@ def test_tile_sums_give_scikit_images_scores(scale, side):
         for tile in quality.tiles_of(truth.shape, side, 12)
     )
     a, b = (image[scale:-scale, scale:-scale] for image in (truth, result))
-    ssim = structural_similarity(a, b, data_range=1, gaussian_weights=True, use_sample_covariance=False)
+    ssim = structural_similarity(
+        a, b, data_range=1, gaussian_weights=True, use_sample_covariance=False
+    )
     expected = {"psnr": peak_signal_noise_ratio(a, b, data_range=1), "ssim": ssim}
     assert quality.scores_of(sums) == pytest.approx(expected)

@@ -31,7 +31,8 @@ def in_memory(*columns: Array) -> Total:
 
 def compiled(function: _Function) -> _Function:
     """Compile an inner loop. It runs on one thread, without the GIL: Dask does the threading."""
-    return cast(_Function, numba.njit(nogil=True, cache=True, fastmath=_FASTMATH)(function))
+    jit = numba.njit(nogil=True, cache=True, fastmath=_FASTMATH, error_model="numpy")
+    return cast(_Function, jit(function))
 
 
 def inlined(function: _Function) -> _Function:
@@ -50,3 +51,29 @@ def gram(rows: Array) -> Array:
     """``rowsᵀ rows``, summed in float64."""
     exact = rows.astype(np.float64, copy=False)
     return cast(Array, exact.T @ exact)
+
+
+def unit_sum(values: Array) -> Array:
+    """Scale along the last axis so that magnitudes add up to 1. Zeros stay as they are."""
+    sums = np.abs(values).sum(axis=-1, keepdims=True)
+    return cast(Array, values / np.where(sums > 0, sums, 1))
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """Between every row of `a` and every row of `b`, by one matrix product."""
+    squared = (-2 * a) @ b.T
+    squared += np.einsum("ij,ij->i", a, a)[:, None]
+    squared += np.einsum("ij,ij->i", b, b)
+    return cast(Array, np.maximum(squared, 0, out=squared))
+
+
+def principal_axes(centred: Array, most: int) -> Array:
+    """Up to `most` orthonormal columns, leaving out directions in which the rows do not vary."""
+    wide = centred.shape[1] > len(centred)
+    energies, axes = np.linalg.eigh(gram(centred.T if wide else centred))
+    kept = np.flatnonzero(energies > 1e-10 * energies[-1])[::-1][:most]
+    if not len(kept):
+        return np.eye(centred.shape[1], 1)
+    return cast(
+        Array, centred.T @ (axes[:, kept] / np.sqrt(energies[kept])) if wide else axes[:, kept]
+    )

@@ -70,3 +70,21 @@ def quality_of(report):
 
 def computed(report):
     return [stage["name"] for stage in report.stages if not stage["reused"]]
+
+
+def write_textures(folder, numbers, kinds=3):
+    """Tinted, noisy stripes in a folder a kind. A kind is a direction, and tints are random."""
+    y, x = np.mgrid[:48, :56]
+    for number in numbers:
+        rng, kind = np.random.default_rng(number), number % kinds
+        angle = np.pi * kind / kinds + rng.normal(0, 0.05)
+        wave = np.sin(
+            (x * np.cos(angle) + y * np.sin(angle)) * rng.uniform(0.5, 0.7) + rng.uniform(0, 6)
+        )
+        pixels = (0.5 + 0.3 * wave[..., None]) * rng.uniform(0.3, 1, 3) + rng.normal(
+            0, 0.02, (48, 56, 3)
+        )
+        (folder / f"kind{kind}").mkdir(parents=True, exist_ok=True)
+        image = Image.fromarray((255 * pixels.clip(0, 1)).astype(np.uint8))
+        image.save(folder / f"kind{kind}" / f"{number:03}.png")
+    return folder

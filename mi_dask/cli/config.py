@@ -11,6 +11,7 @@ from mi_dask.cli.options import shown_as
 from mi_dask.errors import InputError, unknown
 from mi_dask.io.storage import locate, read_text, redact
 from mi_dask.settings.common import Settings
+from mi_dask.settings.fields import split_commas
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
@@ -33,11 +34,22 @@ def read_config(spec: str, settings: type[Settings], overridden: set[str]) -> di
             raise InputError(f"{redact(path)} sets {name} twice. Remove one.")
         if name in overridden:
             continue
-        if shown_as(settings.model_fields[name]).is_path:
+        if (shown := shown_as(settings.model_fields[name])).may_be_name:
+            items = split_commas(value) if shown.repeats else [str(value)]
+            anchored = [_name_or_path(path, item) for item in items]
+            value = anchored if shown.repeats else anchored[0]
+        elif shown.is_path:
             many = isinstance(value, list)
             value = [_anchor(path, item) for item in value] if many else _anchor(path, value)
         values[name] = value
     return values
+
+
+def _name_or_path(config: UPath, value: str) -> object:
+    is_name = re.fullmatch(r"[\w-]+", value) and not (config.parent / value / "run.json").exists()
+    start = re.split(r"[/\\:]", value)[0]
+    is_hub_name = "$" not in value and start != value and not (config.parent / start).exists()
+    return value if is_name or is_hub_name else _anchor(config, value)
 
 
 def _anchor(config: UPath, value: object) -> object:

@@ -11,12 +11,27 @@ import click
 import mi_dask
 from mi_dask.cli.options import parameters_of
 from mi_dask.errors import InputError, RunError
-from mi_dask.settings.common import Settings
+from mi_dask.settings.collections import (
+    EvaluateSettings,
+    FeaturesSettings,
+    GroupSettings,
+    ImitateSettings,
+    SearchSettings,
+)
+from mi_dask.settings.common import BatchSettings, Settings
 from mi_dask.settings.graph import GraphSettings
 from mi_dask.settings.sr import SrSettings
 
 # Each runs the function of its command's name in the Python API.
-COMMANDS: tuple[type[Settings], ...] = (SrSettings, GraphSettings)
+COMMANDS: tuple[type[Settings], ...] = (
+    SrSettings,
+    ImitateSettings,
+    SearchSettings,
+    GroupSettings,
+    EvaluateSettings,
+    FeaturesSettings,
+    GraphSettings,
+)
 
 _CLUSTER_OPTIONS = {"workers", "scheduler", "scheduler_file"}
 
@@ -55,15 +70,26 @@ def _settings(kind: type[Settings], config: str | None, options: dict[str, Any])
 
 def _run(settings: Settings) -> int:
     from mi_dask.cli import display
+    from mi_dask.io.tables import write_csv
     from mi_dask.report.tables import score_table
 
-    with display.showing_progress() as progress:
-        report = getattr(mi_dask, settings.command)(settings, progress=progress)
-    display.print_table(score_table(report.results))
-    click.echo(display.printable(f"report: {report.folder}/report.html"), err=True)
-    if report.skipped:
-        click.echo(f"{len(report.skipped)} unreadable files were skipped.", err=True)
-    return 1 if report.skipped else 0
+    function = getattr(mi_dask, settings.function or settings.command)
+    if isinstance(settings, BatchSettings):
+        with display.showing_progress() as progress:
+            outcome = function(settings, progress=progress)
+        display.print_table(score_table(outcome.results))
+        click.echo(display.printable(f"report: {outcome.folder}/report.html"), err=True)
+    else:
+        outcome = function(settings)
+        write_csv(
+            click.get_text_stream("stdout", "utf-8", "surrogateescape"),
+            [outcome.header, *outcome.rows],
+        )
+        for name, reason in outcome.skipped.items():
+            click.echo(display.printable(f"note: skipped {name}: {reason}"), err=True)
+    if outcome.skipped:
+        click.echo(f"skipped files: {len(outcome.skipped)}", err=True)
+    return 1 if outcome.skipped else 0
 
 
 for _kind in COMMANDS:

@@ -1,7 +1,7 @@
 """Metric Imitation as a scikit-learn transformer."""
 
 from numbers import Integral, Real
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,18 +10,21 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.metric.selection import Options, fit_metric
-from mi_dask.metric.solve import Metric
-from mi_dask.numeric import Array, unit_rows
+from mi_dask.metric.embedding import join_source, roots_of
+from mi_dask.metric.selection import fit_layers, select
+from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, make_folds
+from mi_dask.numeric import Array
 from mi_dask.settings.common import Kernel, Manifold, Scaling, Solver
+
+_METHODS = {False: "mi", True: "mi-kernel", "auto": None}
 
 
 class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Map cheap features so that their neighbours are those of expensive ones.
 
     Implements Dai, Kroeger, Timofte and Van Gool, "Metric Imitation by manifold transfer for
-    efficient vision applications", CVPR 2015. Parameters left open are chosen on a quarter of
-    the rows, by the share of each one's 3 nearest source neighbours that the metric keeps.
+    efficient vision applications", CVPR 2015. Parameters left open are chosen on held-out
+    rows, by the share of each one's 3 nearest source neighbours that the metric keeps.
 
     Parameters
     ----------
@@ -33,9 +36,15 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         The first is exact. The second is approximate and needs no graph.
     scaling : {"auto", "unit", "weighted"}
         "unit" gives each eigenvector length 1. "weighted" stretches each by its signal, drops
-        those that are noise, and scales the output rows to length 1.
+        those that are noise, and scales the output rows to length 1. "auto" may also keep the
+        features as they are, and then `scaling_` is "none".
     ridge : float or None
         Regularisation, as a share of the target's mean variance. None chooses it.
+    kernel : bool or "auto"
+        Whether to learn a second metric, over similarities to 1,000 training rows. It suits
+        categories, and not the retrieval of single objects.
+    histograms : bool
+        Whether to scale each row of X to sum to 1 and take square roots first.
     graph : {"nndescent", "cells", "exact"} or None
         How to find neighbours. None is exact up to 60,000 rows and nndescent beyond.
     normalize_source : bool
@@ -48,10 +57,10 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     mean_ : array of shape (n_features,)
     eigenvalues_ : array
         Ascending. Near 0 where source neighbours agree, near 1 or above for noise.
-    n_neighbors_, scaling_, ridge_
+    n_neighbors_, scaling_, ridge_, kernel_
         The settings used.
     scores_ : dict
-        The held-out score of each (neighbours, scaling, ridge) tried.
+        The held-out score of each combination tried.
     """
 
     def __init__(
@@ -62,6 +71,8 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         solver: Solver = "chunked",
         scaling: Scaling = "auto",
         ridge: float | None = None,
+        kernel: bool | Literal["auto"] = False,
+        histograms: bool = False,
         graph: Kernel | None = None,
         normalize_source: bool = True,
         random_state: int | np.random.RandomState | None = 0,
@@ -71,6 +82,8 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.solver = solver
         self.scaling = scaling
         self.ridge = ridge
+        self.kernel = kernel
+        self.histograms = histograms
         self.graph = graph
         self.normalize_source = normalize_source
         self.random_state = random_state
@@ -83,38 +96,39 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         target, source = validate_data(
             self, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
         )
+        source = np.asarray(source, np.float64).reshape(len(source), -1)
+        source = compact(join_source([source], self.normalize_source))
+        target = roots_of(target) if self.histograms else target
         self.mean_ = target.mean(axis=0)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        metric, choice, self.scores_ = fit_metric(
-            target - self.mean_, self._prepare(source), options, rng
-        )
-        self.components_, self.eigenvalues_ = metric.components.T, metric.eigenvalues
-        self.n_neighbors_, self.scaling_, self.ridge_ = choice
-        self._unit_length = metric.unit_length
-        self._n_features_out = len(self.components_)
+        target = target - self.mean_
+
+        judged = np.random.default_rng(options.seed).permutation(len(target))[:MOST_JUDGED]
+        folds = make_folds(source[judged], options)
+        selection = select(target[judged], folds, options, _METHODS[self.kernel])
+        choice, self.scores_ = selection.choice, selection.scores
+        self._metric, self._kernel = fit_layers(target, Teacher(source, options), choice, options)
+
+        self.components_, self.eigenvalues_ = self._metric.components.T, self._metric.eigenvalues
+        self.n_neighbors_, self.scaling_, self.ridge_ = choice[:3]
+        self.kernel_ = self._kernel is not None
+        self._n_features_out = (
+            self._kernel.metric if self._kernel else self._metric
+        ).components.shape[1]
         return self
 
     def transform(self, X: ArrayLike) -> Array:
         """Rows whose Euclidean distances are the learned metric."""
         check_is_fitted(self)
         target = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        metric = Metric(self.components_.T, self.eigenvalues_, self._unit_length)
-        return metric.embed(target - self.mean_.astype(target.dtype))
+        target = roots_of(target) if self.histograms else target
+        points = self._metric.embed(target - self.mean_.astype(target.dtype))
+        return self._kernel.embed(points).astype(target.dtype) if self._kernel else points
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def _prepare(self, source: Array) -> Array:
-        rows = np.asarray(source, np.float64).reshape(len(source), -1)
-        if self.normalize_source and rows.shape[1] > 1:
-            rows = unit_rows(rows)
-        # Neither step changes a neighbour, and they let float32 hold any source.
-        rows = rows - rows.mean(axis=0)
-        prepared: Array = (rows / (np.abs(rows).max() or 1)).astype(np.float32)
-        return prepared
 
     def _options(self) -> Options:
         named = {"manifold": Manifold, "solver": Solver, "scaling": Scaling, "graph": Kernel}
@@ -127,7 +141,10 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             raise InputError(f"n_neighbors must be None or a whole number from 1, not {k!r}.")
         if ridge is not None and not (isinstance(ridge, Real) and 0 <= ridge < np.inf):
             raise InputError(f"ridge must be None or a number from 0, not {ridge!r}.")
-        return Options(k, self.scaling, ridge, self.manifold, self.solver, self.graph)
+        if self.kernel not in _METHODS:
+            raise InputError(f"kernel must be True, False or 'auto', not {self.kernel!r}.")
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        return Options(k, self.scaling, ridge, self.manifold, self.solver, self.graph, seed)
 
 
 def _refuse_gaps(name: str, values: ArrayLike) -> None:

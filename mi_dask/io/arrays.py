@@ -1,5 +1,6 @@
 """The user's own arrays: .npy, .npz, .mat and Zarr, one sample a row."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,11 +15,13 @@ import zarr
 from upath import UPath
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.rows import store_at
+from mi_dask.io.rows import Layout, spans_of, store_at
 from mi_dask.io.storage import is_local, locate, redact
 from mi_dask.numeric import Array
 
 MOST_ROWS = 2**31 - 1
+
+_LARGEST = 1e15  # its square must fit float32
 
 _Shapes = dict[str, tuple[int, ...]]
 
@@ -33,6 +36,25 @@ class UserArray:
     def sliceable(self) -> bool:
         """Whether some rows can be read without the rest."""
         return self.path.suffix.lower() not in (".npz", ".mat")
+
+    def spans(self) -> list[slice]:
+        """The pieces that are best read at a time."""
+        count, width = self.shape
+        return spans_of(count, Layout.of(count, 4 * width).block if self.sliceable else count)
+
+    def at(self, indices: Array) -> Array:
+        """The rows at any `indices`, as float32."""
+        rows = np.empty((len(indices), self.shape[1]), np.float32)
+        for span in self.spans():
+            if (inside := (indices >= span.start) & (indices < span.stop)).any():
+                wanted = indices[inside]
+                piece = self.read(slice(int(wanted.min()), int(wanted.max()) + 1))[
+                    wanted - wanted.min()
+                ]
+                if max(float(piece.max()), -float(piece.min())) > _LARGEST:
+                    raise InputError(f"{self} holds values beyond {_LARGEST:g}. Scale it down.")
+                rows[inside] = piece
+        return rows
 
     def read(self, span: slice) -> Array:
         """Rows in their own type, all finite."""
@@ -50,6 +72,10 @@ class UserArray:
 
     def __str__(self) -> str:
         return redact(self.path) + (f":{self.key}" if self.key else "")
+
+
+def is_array_name(spec: str) -> bool:
+    return bool(re.search(r"\.(npy|npz|mat|zarr)(:|/|$)", spec, re.IGNORECASE))
 
 
 def open_array(spec: str) -> UserArray:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pyvips
 from PIL import Image
 
+from mi_dask.features.picture import LARGEST_SIDE
 from mi_dask.numeric import Array
 
 MOST_PIXELS = 1 << 30  # of a file, over all its pages
@@ -76,6 +77,29 @@ def pages_of(content: bytes) -> Iterator[Page]:
         _check_size(first.width * first.height * count)
         for number in range(count):
             yield _page(_open(content, page=number) if number else first)
+
+
+def picture_of(content: bytes) -> tuple[Array, tuple[int, int]]:
+    """The first page in sRGB, no larger than features need, and its shape before reducing."""
+    page = next(pages_of(content))
+    image, shape = page.image, page.shape
+    with _decoding():
+        if content.startswith(b"\xff\xd8") and max(shape) >= 2 * LARGEST_SIDE:
+            # A JPEG decodes several times faster at a fraction of its size.
+            fraction = min(1 << (max(shape) // LARGEST_SIDE).bit_length() - 1, 8, min(shape))
+            image = _page(_open(content, shrink=1 << fraction.bit_length() - 1)).image
+        if image.get_typeof("icc-profile-data") and image.format in ("uchar", "ushort"):
+            depth = 8 if image.format == "uchar" else 16
+            with suppress(pyvips.Error):  # like a browser, ignore a profile that does not fit
+                image = image.icc_transform("srgb", embedded=True, depth=depth)
+        if image.bands in (2, 4):
+            white, alpha = _WHITE.get(image.format, 1), image[-1]
+            image = (white - (white - image[:-1]) * alpha / white).cast(image.format)
+        if (excess := max(image.width, image.height) / LARGEST_SIDE) > 1:
+            factors = (min(excess, image.width), min(excess, image.height))
+            image = image.reduce(*factors, kernel="linear", gap=2)
+    pixels = Page(image).pixels(slice(0, image.height))
+    return np.clip(pixels, 0, None).astype(np.float32), shape
 
 
 def _open(content: bytes, **options: int) -> Any:

@@ -2,7 +2,7 @@
 
 import glob
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -43,6 +43,15 @@ class ImageFile:
     def read_bytes(self) -> bytes:
         return (self.path or resources.files("skimage.data") / self.name).read_bytes()
 
+    def version(self) -> str:
+        """Changes when the file does, and is known without reading it."""
+        if self.path is None:
+            return self.name
+        if is_local(self.path):
+            status = Path(self.path.path).stat()
+            return f"{self} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return f"{self} {self.path.fs.ukey(self.path.path)}"
+
     def __str__(self) -> str:
         return redact(self.path or self.name)
 
@@ -51,6 +60,7 @@ class ImageFile:
 class ImageSet:
     name: str
     files: tuple[ImageFile, ...]
+    is_list: bool = False  # whether the user gave the order
 
 
 def built_in_photographs() -> ImageSet:
@@ -60,27 +70,49 @@ def built_in_photographs() -> ImageSet:
 def list_images(spec: str) -> ImageSet:
     """A list keeps its order; anything else is sorted by name. No file appears twice."""
     path = locate(spec)
+    is_list = path.suffix.lower() == ".txt" and path.is_file()
     if path.is_dir():
         name, root, paths = path.name, path.path, sorted(_walk(path, set()), key=str)
     else:
         if path.is_file():
-            paths = _read_list(path) if path.suffix.lower() == ".txt" else [path]
+            paths = _read_list(path) if is_list else [path]
         elif glob.has_magic(spec):
             paths = sorted(_expand(path), key=str)
         else:
             raise InputError(f"{redact(spec)} does not exist. Give an image, folder, glob or list.")
-        root = posixpath.commonpath([found.parent.path for found in paths] or [""])
+        root = _common_parent(paths)
         name = path.stem if path.is_file() else posixpath.basename(root)
     if not paths:
         raise InputError(f"no images in {redact(spec)}. Looked for {', '.join(SUFFIXES)}.")
+    return ImageSet(name or "images", _named(paths, root), is_list)
+
+
+def list_together(specs: Sequence[str]) -> ImageSet:
+    """Several of them as one set, named from their common parent."""
+    sets = [list_images(spec) for spec in specs]
+    if len(sets) == 1:
+        return sets[0]
+    return files_at([file.path for images in sets for file in images.files if file.path])
+
+
+def files_at(paths: Sequence[UPath]) -> ImageSet:
+    root = _common_parent(paths)
+    return ImageSet(posixpath.basename(root) or "images", _named(paths, root), is_list=True)
+
+
+def _common_parent(paths: Sequence[UPath]) -> str:
+    return posixpath.commonpath([posixpath.dirname(path.path) for path in paths] or [""])
+
+
+def _named(paths: Sequence[UPath], root: str) -> tuple[ImageFile, ...]:
     files: dict[str, ImageFile] = {}
     for found in paths:
-        resolved = _resolved(found)
+        resolved = resolve(found)
         files.setdefault(str(resolved), ImageFile(found.path[len(root) :].lstrip("/"), resolved))
-    return ImageSet(name or "images", tuple(files.values()))
+    return tuple(files.values())
 
 
-def _resolved(path: UPath) -> UPath:
+def resolve(path: UPath) -> UPath:
     return UPath(Path(path.path).resolve()) if is_local(path) else path
 
 
@@ -89,7 +121,7 @@ def _is_image(name: str) -> bool:
 
 
 def _walk(folder: UPath, seen: set[str]) -> Iterator[UPath]:
-    if (identity := str(_resolved(folder))) in seen:  # links can form a loop
+    if (identity := str(resolve(folder))) in seen:  # links can form a loop
         return
     seen.add(identity)
     for entry in sorted(folder.iterdir(), key=str):
@@ -119,7 +151,7 @@ def _read_list(path: UPath) -> list[UPath]:
         tidy = line.strip().strip('"').replace("\\", "/")
         if not tidy:
             continue
-        candidates = (_beside(path, text) for text in dict.fromkeys([line, tidy]))
+        candidates = (beside(path.parent, text) for text in dict.fromkeys([line, tidy]))
         if found := next((candidate for candidate in candidates if candidate.is_file()), None):
             paths.append(found)
         elif not tidy.startswith("#"):
@@ -130,8 +162,8 @@ def _read_list(path: UPath) -> list[UPath]:
     return paths
 
 
-def _beside(anchor: UPath, text: str) -> UPath:
+def beside(folder: UPath, text: str) -> UPath:
     if "://" in text:
         return locate(text)
-    joined = anchor.parent / text
+    joined = folder / text
     return UPath(posixpath.normpath(joined.path)) if is_local(joined) else joined.resolve()

@@ -1,16 +1,19 @@
 """A model folder: `model.json`, and the folders of arrays that it names."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from upath import UPath
 
-from mi_dask.errors import InputError
+from mi_dask.errors import DamagedError, InputError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import locate, read_json, redact, write_json
 from mi_dask.metric.solve import Metric
 
 FORMAT = 1
 MANIFEST = "model.json"
+
+_IMAGES = "images.json"
 
 
 def write_manifest(model: UPath, job: str, content: dict[str, Any]) -> None:
@@ -44,3 +47,20 @@ def save_metric(folder: UPath, metric: Metric) -> None:
 def load_metric(folder: UPath) -> Metric:
     components, eigenvalues = load(folder / "components"), load(folder / "eigenvalues")
     return Metric(components, eigenvalues, **read_json(folder / "metric.json"))
+
+
+def job_of(spec: str) -> str | None:
+    """The command that made a finished run, if `spec` is one."""
+    manifest = read_json(locate(spec) / "model" / MANIFEST)
+    return manifest.get("job") if isinstance(manifest, dict) else None
+
+
+def save_names(folder: UPath, names: Sequence[str], paths: Sequence[str] | None) -> None:
+    """The name and the resolved path of each row's image."""
+    write_json(folder / _IMAGES, {"names": list(names), "paths": paths})
+
+
+def load_names(folder: UPath) -> tuple[list[str], list[str] | None]:
+    if not (stored := read_json(folder / _IMAGES)):
+        raise DamagedError(redact(folder / _IMAGES))
+    return stored["names"], stored["paths"]

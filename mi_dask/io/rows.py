@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -67,8 +68,7 @@ class Rows:
         return self.shape[0]
 
     def blocks(self) -> list[slice]:
-        step = self.layout.block
-        return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+        return spans_of(len(self), self.layout.block)
 
     def __getitem__(self, span: slice) -> Array:
         return self.join([span])
@@ -104,6 +104,11 @@ class Rows:
     def sample_indices(self, count: int, rng: np.random.Generator) -> Array:
         return np.sort(rng.choice(len(self), min(count, len(self)), replace=False))
 
+    def at(self, indices: Array) -> Array:
+        """The rows at any `indices`, in their order."""
+        pool, places = self.pool(indices)
+        return np.asarray(pool[places])
+
     def pool(self, indices: Array) -> tuple[Array, Array]:
         """The distinct rows among `indices`, and each index's place among them."""
         wanted, places = np.unique(indices, return_inverse=True)
@@ -121,6 +126,10 @@ class Rows:
             return held[start - held_start : stop - held_start]
 
         return read
+
+    def keeping_reader(self) -> Callable[[int, int], Array]:
+        """Fetches each span once, and then answers from memory."""
+        return cache(lambda start, stop: self[start:stop])
 
     def write(self, start: int, values: Array) -> None:
         """Write whole chunks from `start` on, padding the last: two writers never share one."""
@@ -145,6 +154,10 @@ class UnitRows(Rows):
 
     def take(self, indices: Array) -> Array:
         return unit_rows(super().take(indices))
+
+
+def spans_of(count: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def save(path: UPath, values: Array) -> None:

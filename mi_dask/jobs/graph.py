@@ -7,8 +7,9 @@ from mi_dask.report.record import Report, result
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import check_outside, open_run, run_folder
 from mi_dask.settings.graph import GraphSettings
-from mi_dask.stages.arrays import import_array, publish_graph
+from mi_dask.stages.arrays import import_array
 from mi_dask.stages.graph import build_graph
+from mi_dask.stages.outputs import publish_graph
 
 
 def graph(

@@ -6,20 +6,19 @@ from distributed import Client
 from mi_dask.io.models import write_manifest
 from mi_dask.jobs.finish import finish
 from mi_dask.jobs.sr_images import SrImages
-from mi_dask.metric.selection import neighbor_counts
+from mi_dask.metric.teacher import neighbor_counts
 from mi_dask.report.record import Report, Result, mean_and_each
 from mi_dask.report.sr import sr_sections
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import Run, Stage, open_run, run_folder
 from mi_dask.settings.fields import short_count
 from mi_dask.settings.sr import SrSettings
-from mi_dask.stages.graph import build_graph
 from mi_dask.stages.index import index_patches
 from mi_dask.stages.lumas import Plane
 from mi_dask.stages.patch_metric import choose_metric
 from mi_dask.stages.patches import PatchSet, sample_patches
 from mi_dask.stages.regressors import fit_regressors
-from mi_dask.stages.scatter import Scatters, Views, sum_over_eigenfunctions, sum_over_graph
+from mi_dask.stages.scatter import Scatters, Views, sum_for_metric
 from mi_dask.stages.scores import score_method
 from mi_dask.stages.survey import survey_images
 
@@ -83,12 +82,9 @@ def _train(
 
 
 def _imitate(run: Run, settings: SrSettings, patches: PatchSet, details: _Details) -> Scatters:
-    views = Views(patches.stage.identity, patches.source, patches.features, patches.held_out)
-    if settings.solver == "eigenfunction":
-        return sum_over_eigenfunctions(run, views)
+    identity = patches.stage.identity
+    views = Views(identity, identity, patches.source, patches.features, patches.held_out)
     neighbors = neighbor_counts(settings.neighbors, settings.patches)
-    graph = build_graph(
-        run, views.source, views.identity, max(neighbors), settings.graph, settings.part_rows
-    )
-    details["graph"] = graph.summary
-    return sum_over_graph(run, views, graph, settings.manifold, neighbors)
+    scatters, facts = sum_for_metric(run, views, settings, neighbors)
+    details.update(facts)
+    return scatters

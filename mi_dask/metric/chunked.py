@@ -10,7 +10,8 @@ def unexplained(target: Array, pool: Array, places: Array, weights: Array) -> Ar
     """R = Y - WY for a block, whose neighbours' target rows are ``pool[places]``."""
     rows, k = weights.shape
     starts = np.arange(0, rows * k + 1, k)
-    graph = sparse.csr_array((weights.ravel(), places[:, :k].ravel(), starts), (rows, len(pool)))
+    links = weights.astype(pool.dtype).ravel()  # or the whole pool would be converted
+    graph = sparse.csr_array((links, places[:, :k].ravel(), starts), (rows, len(pool)))
     remainder: Array = target - graph @ pool
     return remainder
 

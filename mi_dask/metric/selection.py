@@ -1,99 +1,130 @@
 """Fitting in memory, with whatever the user left open chosen on held-out rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from mi_dask.metric.chunked import scatter_of, unexplained
-from mi_dask.metric.eigenfunction import fit_eigenfunctions
-from mi_dask.metric.manifolds import MANIFOLDS, Edges
-from mi_dask.metric.solve import SCALINGS, Metric, solve
-from mi_dask.neighbors.exact import nearest
-from mi_dask.neighbors.graph import build_graph
-from mi_dask.numeric import Array, in_memory
+from mi_dask.metric.embedding import (
+    KernelLayer,
+    Scaler,
+    choose_landmarks,
+    fit_scalers,
+    prepare,
+    similarities,
+)
+from mi_dask.metric.solve import SCALINGS, UNLEARNED, Metric, solve
+from mi_dask.metric.teacher import Fold, Options, Teacher, judge, neighbor_counts
+from mi_dask.numeric import Array
 
-_NEIGHBORS = (40, 5)
-_RIDGES = (0.01, 0.1, 0.001, 0.0)
-_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 4, 8, 2000
-_MOST_SEARCHED = 20_000
-# Judging by many neighbours favours metrics that lose small groups, such as one object's views.
-_JUDGED_NEIGHBORS = 3
+_RIDGES = (0.01, 0.1, 1.0, 0.001)
+_KERNEL_RIDGES = (0.001, 0.01)
+_KERNEL_WIDTH = 128  # further directions have almost no weight
 
 
 class Choice(NamedTuple):
     neighbors: int | None  # None where there is no graph
     scaling: str
     ridge: float
+    kernel_neighbors: int | None = None
+    kernel_ridge: float | None = None  # None for a linear metric
+
+    @property
+    def method(self) -> str:
+        return "mi" if self.kernel_ridge is None else "mi-kernel"
 
 
 @dataclass(frozen=True)
-class Options:
-    """None, and the scaling "auto", leave a choice open."""
+class Selection:
+    choice: Choice
+    scores: dict[Choice, float]  # empty if there were too few rows to judge
 
-    neighbors: int | None = None
-    scaling: str = "auto"
-    ridge: float | None = None
-    manifold: str = "lap"
-    solver: str = "chunked"
-    kernel: str | None = None
-
-    def choices(self, rows: int) -> list[Choice]:
-        counts = neighbor_counts(self.neighbors, rows) if self.solver == "chunked" else [None]
-        scalings = SCALINGS if self.scaling == "auto" else [self.scaling]
-        ridges = _RIDGES if self.ridge is None else [self.ridge]
-        return [Choice(*values) for values in product(counts, scalings, ridges)]
+    def best_score(self, method: str) -> float | None:
+        return max((s for c, s in self.scores.items() if c.method == method), default=None)
 
 
-def neighbor_counts(asked: int | None, rows: int) -> list[int]:
-    """The numbers of neighbours to try, the default first."""
-    return list(dict.fromkeys(min(k, rows - 1) for k in ([asked] if asked else _NEIGHBORS)))
+def select(target: Array, folds: Sequence[Fold], options: Options, method: str | None) -> Selection:
+    """The best settings for a centred target. Without a `method`, the better of the two."""
+    chunked = options.solver == "chunked"
+    counts: list[int | None] = (
+        [*neighbor_counts(options.neighbors, len(target))] if chunked else [None]
+    )
+    scalings = SCALINGS[::-1] if options.scaling == "auto" else [options.scaling]
+    ridges = _RIDGES if options.ridge is None else [options.ridge]
+    linear = [Choice(*values) for values in product(counts, scalings, ridges)]
+    if options.scaling == "auto":  # first, so that it wins ties and when nothing can be judged
+        linear.insert(0, linear[0]._replace(scaling=UNLEARNED))
+
+    def linear_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
+        scatters = {k: fold.teacher.scatter(target[fold.known], k) for k in counts}
+        for choice in linear:
+            yield (
+                choice,
+                solve(scatters[choice.neighbors], choice.scaling, choice.ridge).embed(target),
+            )
+
+    scores = judge(folds, linear_points)
+
+    def best(choices: Sequence[Choice]) -> Choice:
+        return max(choices, key=lambda choice: scores.get(choice, 0))
+
+    if method == "mi":
+        return Selection(best(linear), scores)
+    first = best([choice for choice in linear if choice.scaling == scalings[0]])
+    kernels = [Choice(*first[:3], *values) for values in product(counts, _KERNEL_RIDGES)]
+
+    def kernel_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
+        points = fit_linear(target[fold.known], fold.teacher, first).embed(target)
+        for choice in kernels:
+            yield (
+                choice,
+                fit_kernel(points[fold.known], fold.teacher, choice, options).embed(points),
+            )
+
+    scores |= judge(folds, kernel_points)
+    return Selection(best(kernels if method else linear + kernels), scores)
 
 
-def fit_metric(
-    target: Array, source: Array, options: Options, rng: np.random.Generator
-) -> tuple[Metric, Choice, dict[Choice, float]]:
-    """The metric for a centred target, its settings, and the held-out score of each candidate."""
-    choices = options.choices(len(target))
-    order = rng.permutation(len(target))
-    held = min(len(target) // _HELD_OUT_SHARE, _MOST_HELD_OUT)
-    scores = {}
-    if len(choices) > 1 and held >= _FEWEST_HELD_OUT:
-        known, searched = order[held:], order[:_MOST_SEARCHED]
-        scatters = _scatters(target[known], source[known], choices, options, rng)
-        truth = _leading_neighbors(source[searched], held)
-        for choice in choices:
-            metric = solve(scatters[choice.neighbors], choice.scaling, choice.ridge)
-            found = _leading_neighbors(metric.embed(target[searched]), held)
-            scores[choice] = float((truth[:, :, None] == found[:, None, :]).any(axis=2).mean())
-    best = max(choices, key=lambda choice: scores.get(choice, 0))
-    scatter = _scatters(target, source, [best], options, rng)[best.neighbors]
-    return solve(scatter, best.scaling, best.ridge), best, scores
+def select_scalers(
+    features: Sequence[Array], roots: Sequence[bool | None], folds: Sequence[Fold], options: Options
+) -> tuple[Scaler, ...]:
+    """`roots` says which features are histograms. Held-out rows decide where it is None."""
+    guesses = dict.fromkeys(
+        tuple(
+            bool(guess and (f >= 0).all()) if root is None else root
+            for f, root in zip(features, roots, strict=True)
+        )
+        for guess in (True, False)
+    )
+    candidates = [fit_scalers(features, guess) for guess in guesses]
+    if len(candidates) == 1:
+        return candidates[0]
+    rough = replace(options, ridge=_RIDGES[0])
+    scores = [select(prepare(c, features), folds, rough, "mi").best_score("mi") for c in candidates]
+    return candidates[int(np.argmax([score or 0 for score in scores]))]
 
 
-def _leading_neighbors(rows: Array, count: int) -> Array:
-    """The nearest others of the first `count` rows."""
-    return nearest(rows[:count], rows, _JUDGED_NEIGHBORS, own_indices=np.arange(count)).indices
+def fit_linear(target: Array, teacher: Teacher, choice: Choice) -> Metric:
+    return solve(teacher.scatter(target, choice.neighbors), choice.scaling, choice.ridge)
 
 
-def _scatters(
-    target: Array,
-    source: Array,
-    choices: Sequence[Choice],
-    options: Options,
-    rng: np.random.Generator,
-) -> dict[int | None, Array]:
-    counts = {choice.neighbors for choice in choices if choice.neighbors}
-    if not counts:
-        functions = fit_eigenfunctions(in_memory(source))
-        return {None: functions.scatter(functions.share(source, target))}
-    graph, _ = build_graph(source, max(counts), options.kernel, rng)
-    scatters: dict[int | None, Array] = {}
-    for k in counts:
-        squared = graph.squared[:, :k]
-        edges = Edges(squared, squared.mean(dtype=float), lambda: (source, source, graph.indices))
-        weights = MANIFOLDS[options.manifold](edges)
-        scatters[k] = scatter_of(target, unexplained(target, target, graph.indices, weights))
-    return scatters
+def fit_kernel(points: Array, teacher: Teacher, choice: Choice, options: Options) -> KernelLayer:
+    """Metric Imitation again, on the similarities between linearly embedded `points`."""
+    landmarks, bandwidth = choose_landmarks(points, np.random.default_rng(options.seed))
+    described = similarities(points, landmarks, bandwidth)
+    mean = described.mean(axis=0)
+    scatter = teacher.scatter(described - mean, choice.kernel_neighbors)
+    metric = solve(scatter, "weighted", choice.kernel_ridge or 0)
+    metric = replace(metric, components=metric.components[:, :_KERNEL_WIDTH])
+    return KernelLayer(landmarks, bandwidth, mean, metric)
+
+
+def fit_layers(
+    target: Array, teacher: Teacher, choice: Choice, options: Options
+) -> tuple[Metric, KernelLayer | None]:
+    metric = fit_linear(target, teacher, choice)
+    if choice.method == "mi":
+        return metric, None
+    return metric, fit_kernel(metric.embed(target), teacher, choice, options)

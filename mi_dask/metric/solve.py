@@ -7,6 +7,7 @@ import numpy as np
 from mi_dask.numeric import Array, unit_rows
 
 SCALINGS = ("unit", "weighted")
+UNLEARNED = "none"  # the target as it is, for when no scaling beats that
 
 _NEGLIGIBLE = 1e-10
 _SMALLEST_EIGENVALUE = 1e-6  # caps the weight of a direction that neighbours predict perfectly
@@ -43,6 +44,8 @@ def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
     whitening = axes[:, spanned] / np.sqrt(energies[spanned] + added)
     regular = remainder + added * np.eye(len(whole))
     eigenvalues, rotation = np.linalg.eigh(whitening.T @ regular @ whitening)
+    if scaling == UNLEARNED:
+        return Metric(axes[:, spanned][:, ::-1].copy(), eigenvalues, unit_length=False)
     vectors = whitening @ rotation
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(eigenvalues))])
 

@@ -35,6 +35,13 @@ class CellIndex:
             found.merge(self.search(queries[gaps], k, 4 * probes), gaps)
         return found
 
+    def probes_for(self, queries: Array, cells: Array, share: float) -> int:
+        """How many probes reach that share of the `cells` where the queries' neighbours lie."""
+        ranks = np.argsort(self.route(queries, len(self.centres)), axis=1)
+        return (
+            int(np.quantile(np.take_along_axis(ranks, cells, axis=1), share, method="higher")) + 1
+        )
+
     def route(self, queries: Array, probes: int) -> Array:
         return nearest(queries, self.centres, probes, signless=self.signless).indices
 
@@ -75,9 +82,7 @@ def cells_graph(rows: Array, k: int, effort: int, rng: np.random.Generator) -> N
 
     pilot = rng.choice(len(rows), min(len(rows), _PILOT_ROWS), replace=False)
     truth = nearest(rows[pilot], rows, k, own_indices=pilot)
-    ranks = np.argsort(index.route(rows[pilot], len(centres)), axis=1)
-    needed = np.take_along_axis(ranks, homes[truth.indices], axis=1) + 1
-    probes = int(np.quantile(needed, 1 - 0.07 / 3**effort, method="higher"))
+    probes = index.probes_for(rows[pilot], homes[truth.indices], 1 - 0.07 / 3**effort)
 
     found = Neighbors.empty(len(rows), k)
     step = max(1, _PROBES_PER_BATCH // probes)

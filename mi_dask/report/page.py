@@ -1,6 +1,6 @@
 """report.html: one file that opens offline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import jinja2
@@ -11,16 +11,25 @@ from mi_dask.report.pictures import Picture
 from mi_dask.report.record import Report
 from mi_dask.report.tables import Table, score_table
 
+MARK = "mi-dask %s"  # near the top of every page
+
 
 @dataclass(frozen=True)
 class Section:
     title: str
     text: str = ""
     tables: Sequence[Table] = ()
-    strips: dict[str, Sequence[Picture]] = field(default_factory=dict)  # rows of pictures, by label
+    strips: Mapping[str, Sequence[Picture]] = field(
+        default_factory=dict
+    )  # rows of pictures, by label
 
 
 def write_page(folder: UPath, report: Report, sections: Sequence[Section]) -> None:
+    results = Section("Results", _graph_text(report), [score_table(report.results)])
+    write_whole(folder / "report.html", render("report", report, [results, *sections]))
+
+
+def render(kind: str, report: Report | None, sections: Sequence[Section]) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mi_dask.report", "."),
         autoescape=True,
@@ -28,15 +37,9 @@ def write_page(folder: UPath, report: Report, sections: Sequence[Section]) -> No
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("page.html").render(
-        report=report,
-        sections=[
-            Section("Results", _graph_text(report), [score_table(report.results)]),
-            *sections,
-        ],
-        longest=max((stage["seconds"] for stage in report.stages), default=0) or 1,
-    )
-    write_whole(folder / "report.html", page.encode(errors="backslashreplace"))
+    template = environment.get_template("page.html")
+    page = template.render(mark=MARK % kind, report=report, sections=sections)
+    return page.encode(errors="backslashreplace")
 
 
 def _graph_text(report: Report) -> str:

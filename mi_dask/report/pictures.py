@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -10,23 +10,57 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from mi_dask.io.images import UnreadableError
+from mi_dask.io.listing import ImageFile
+from mi_dask.io.pictures import read_picture
+from mi_dask.io.storage import locate
 from mi_dask.numeric import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_THUMBNAIL_SIDE = 132
 
 
 @dataclass
 class Picture:
     caption: str
     url: str = ""
-    zoomed: bool = False
+    style: str = "plot"
 
 
 def crop_picture(caption: str, luma: Array) -> Picture:
     encoded = io.BytesIO()
-    Image.fromarray(np.round(np.clip(luma, 0, 1) * 255).astype(np.uint8)).save(encoded, "PNG")
-    return Picture(caption, _data_url("image/png", encoded), zoomed=True)
+    _as_image(luma).save(encoded, "PNG")
+    return Picture(caption, _data_url("image/png", encoded), "zoomed")
+
+
+def thumbnail(caption: str, path: str | None) -> Picture:
+    """Only the caption, if the image has gone or there never was one."""
+    try:
+        pixels = read_picture(ImageFile(caption, locate(path))).pixels if path else None
+    except UnreadableError:
+        pixels = None
+    return Picture(caption) if pixels is None else small_picture(caption, pixels)
+
+
+def small_picture(caption: str, pixels: Array) -> Picture:
+    image = _as_image(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=80)
+    return Picture(caption, _data_url("image/jpeg", encoded), "thumbnail")
+
+
+def spectrum_picture(eigenvalues: Mapping[str, Sequence[float]]) -> Picture:
+    picture = Picture("Eigenvalues of the learned metric")
+    with plotting(picture) as axes:
+        for (label, values), marker in zip(eigenvalues.items(), "ox", strict=False):
+            axes.plot(range(1, len(values) + 1), values, marker=marker, markersize=4, label=label)
+        axes.axhline(1, color="grey", linestyle=":")
+        axes.set(xlabel="direction", ylabel="eigenvalue", ylim=(0, None))
+        axes.legend(frameon=False, loc="lower right")
+    return picture
 
 
 @contextmanager
@@ -41,6 +75,10 @@ def plotting(picture: Picture) -> Iterator["Axes"]:
     encoded = io.BytesIO()
     figure.savefig(encoded, format="svg", metadata={"Date": None})
     picture.url = _data_url("image/svg+xml", encoded)
+
+
+def _as_image(values: Array) -> Image.Image:
+    return Image.fromarray(np.round(np.clip(values, 0, 1) * 255).astype(np.uint8))
 
 
 def _data_url(kind: str, content: io.BytesIO) -> str:

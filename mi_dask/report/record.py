@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike, fspath
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 from upath import UPath
@@ -41,6 +41,15 @@ class Report:
         raise KeyError(wanted)
 
 
+@dataclass(frozen=True)
+class Answer:
+    """What a command without a run of its own prints as CSV."""
+
+    header: tuple[str, ...]
+    rows: list[tuple[Any, ...]]
+    skipped: dict[str, str]  # the reason, by file
+
+
 def result(dataset: str, method: str, metric: str, value: float, **more: Any) -> Result:
     return {"dataset": dataset, "method": method, "metric": metric, "value": value, **more}
 
@@ -53,9 +62,16 @@ def mean_and_each(
     dataset: str, method: str, item: str, scores: Mapping[Any, Mapping[str, float]]
 ) -> list[Result]:
     """The mean of each metric, and then its value for each `item`."""
-    metrics = next(iter(scores.values()))
+    columns = {m: [one[m] for one in scores.values()] for m in next(iter(scores.values()))}
+
+    def spread(values: list[float]) -> dict[str, float]:
+        return {"deviation": stdev(values)} if item == "split" and len(values) > 1 else {}
+
     return [
-        *(result(dataset, method, m, fmean(one[m] for one in scores.values())) for m in metrics),
+        *(
+            result(dataset, method, m, fmean(values), **spread(values))
+            for m, values in columns.items()
+        ),
         *(
             result(dataset, method, metric, value, **{item: name})
             for name, one in scores.items()

@@ -5,7 +5,7 @@ from typing import Any
 
 from mi_dask.numeric import Array
 from mi_dask.report.page import Section
-from mi_dask.report.pictures import Picture, crop_picture, plotting
+from mi_dask.report.pictures import Picture, crop_picture, spectrum_picture
 from mi_dask.report.record import Result
 from mi_dask.report.tables import Table
 
@@ -36,14 +36,7 @@ def _crops_section(results: Sequence[Result], crops: Crops) -> Section:
 
 
 def _metric_section(metrics: dict[str, Any]) -> Section:
-    spectrum = Picture("Eigenvalues of the learned metric")
-    with plotting(spectrum) as axes:
-        for (method, metric), marker in zip(metrics.items(), "ox", strict=False):
-            values = metric["eigenvalues"]
-            axes.plot(range(1, len(values) + 1), values, marker=marker, markersize=4, label=method)
-        axes.axhline(1, color="grey", linestyle=":")
-        axes.set(xlabel="direction", ylabel="eigenvalue", ylim=(0, None))
-        axes.legend(frameon=False, loc="lower right")
+    spectrum = spectrum_picture({method: one["eigenvalues"] for method, one in metrics.items()})
     rows = [
         [
             method,

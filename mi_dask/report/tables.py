@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from mi_dask.report.record import Result, means
 
-_DIGITS = {"psnr": 2, "ssim": 4, "seconds": 2}
-_TITLES = {"psnr": "PSNR", "ssim": "SSIM", "seconds": "s/image"}
+_DIGITS = {"psnr": 2, "ssim": 4, "seconds": 4, "width": 0}
+_TITLES = {"psnr": "PSNR", "ssim": "SSIM", "map": "MAP"}
 
 
 class Table(NamedTuple):
@@ -19,6 +19,8 @@ def score_table(results: Sequence[Result]) -> Table:
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in means(results):
         text = f"{row['value']:.{_DIGITS.get(row['metric'], 3)}f}"
+        if "deviation" in row and row["metric"] != "seconds":
+            text += f" ± {row['deviation']:.3f}"
         cells.setdefault((row["dataset"], row["method"]), {})[row["metric"]] = text
     metrics = list(dict.fromkeys(metric for row in cells.values() for metric in row))
     return Table(

@@ -17,6 +17,7 @@ from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.io import storage
+from mi_dask.numeric import Array
 from mi_dask.runtime.cluster import check_workers, connect
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks
@@ -29,7 +30,7 @@ SCRATCH = "scratch"  # a stage's subfolder that goes when the stage ends
 _MARKER = "run.json"
 _RECORD = "stage.json"
 _HOMES = ("stages", "model")
-_OWNED = (*_HOMES, _MARKER, "report.json", "report.html", "graph.zarr")
+_OWNED = (*_HOMES, _MARKER, "report.json", "report.html", "graph.zarr", "features.zarr")
 _STAGE_FOLDER = re.compile(r"[a-z0-9-]+-[0-9a-f]{16}")
 _WHERE = {"out", "workers", "scheduler", "scheduler_file"}  # settings that change no result
 
@@ -123,6 +124,11 @@ class Run:
 
 def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_of(values: Array) -> str:
+    content = np.ascontiguousarray(values)
+    return fingerprint([content.dtype.str, content.shape, hashlib.sha256(content.data).hexdigest()])
 
 
 def random_stream(seed: int, purpose: str, *numbers: int) -> np.random.Generator:

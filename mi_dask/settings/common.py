@@ -21,6 +21,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
 
     command: ClassVar[str]
+    function: ClassVar[str] = ""  # in the Python API, where it is not named after the command
     arguments: ClassVar[tuple[str, ...]] = ()  # fields that are given without their name
 
     def __init__(self, **values: Any) -> None:

@@ -21,6 +21,7 @@ class Shown:
     metavar: str
     is_path: bool = False
     repeats: bool = False
+    may_be_name: bool = False  # a path only if there is such a file
 
 
 def parse_count(value: object) -> int:
@@ -49,20 +50,29 @@ def short_count(count: int) -> str:
 
 def one_of(kind: str, names: Any) -> BeforeValidator:
     """Reads one of the Literal type `names`, in any letter case."""
+    return BeforeValidator(lambda value: None if value is None else _name(kind, names, value))
 
-    def read(value: object) -> object:
-        name = str(value).strip().lower()
-        if value is not None and name not in get_args(names):
-            raise unknown(kind, str(value), get_args(names))
-        return value and name
+
+def some_of(kind: str, names: Any) -> BeforeValidator:
+    """Reads a list of them."""
+
+    def read(value: object) -> tuple[str, ...]:
+        parts = split_commas(value) or [""]
+        return tuple(dict.fromkeys(_name(kind, names, part) for part in parts))
 
     return BeforeValidator(read)
 
 
-def _split(value: Any) -> Any:
+def _name(kind: str, names: Any, value: object) -> str:
+    if (name := str(value).strip().lower()) not in get_args(names):
+        raise unknown(kind, str(value), get_args(names))
+    return name
+
+
+def split_commas(value: Any) -> tuple[str, ...]:
     texts = value if isinstance(value, list | tuple) else [value]
     parts = (part.strip() for text in texts for part in str(text).split(","))
-    return tuple(dict.fromkeys(part.lower() for part in parts if part))
+    return tuple(dict.fromkeys(part for part in parts if part))
 
 
 def _path(value: object) -> object:
@@ -75,7 +85,12 @@ def _paths(value: object) -> object:
     return tuple(map(_path, value if isinstance(value, list | tuple) else [value]))
 
 
-CommaList = BeforeValidator(_split)
 AsPath = BeforeValidator(_path)
 Count = Annotated[int, BeforeValidator(parse_count), Field(ge=1), Shown("COUNT")]
 Images = Annotated[tuple[str, ...], BeforeValidator(_paths), Shown("IMAGES", True, repeats=True)]
+Features = Annotated[
+    tuple[str, ...],
+    BeforeValidator(split_commas),
+    Shown("F,...", True, repeats=True, may_be_name=True),
+]
+METHOD_LIST = Shown("M,...", repeats=True)

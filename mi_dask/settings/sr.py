@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from mi_dask.settings.common import MetricSettings
-from mi_dask.settings.fields import CommaList, Count, Images, Shown, one_of
+from mi_dask.settings.fields import METHOD_LIST, Count, Images, Shown, some_of
 
 Method = Literal["bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi"]
 
@@ -28,12 +28,11 @@ class SrSettings(MetricSettings):
     patches: Annotated[Count, Field(ge=100, le=2**31 - 1)] = 500_000
     """Training patches, such as 5e6 or 5M."""
 
-    method: Annotated[
-        tuple[Annotated[Method, one_of("method", Method)], ...],
-        Field(min_length=1),
-        CommaList,
-        Shown("M,...", repeats=True),
-    ] = ("bicubic", "jor", "jor-mi")
+    method: Annotated[tuple[Method, ...], some_of("method", Method), METHOD_LIST] = (
+        "bicubic",
+        "jor",
+        "jor-mi",
+    )
     """Any of bicubic, neighbors, neighbors-mi, jor and jor-mi."""
 
     @property

@@ -1,21 +1,16 @@
-"""Bringing a user's array into the run, and handing a graph back."""
+"""Bringing a user's array into the run, ready to be searched."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import zarr
 from upath import UPath
 
-from mi_dask.io import storage
 from mi_dask.io.arrays import UserArray
-from mi_dask.io.rows import Layout, Rows, store_at
+from mi_dask.io.rows import Layout, Rows
 from mi_dask.numeric import Array, unit_rows
-from mi_dask.runtime.run import Facts, Run, Stage, fingerprint
-from mi_dask.stages.graph import Graph
-from mi_dask.stages.graph_search import StoredNeighbors
+from mi_dask.runtime.run import Facts, Run, Stage, digest_of, fingerprint
 
 
 @dataclass(frozen=True)
@@ -45,8 +40,7 @@ class _Summary(NamedTuple):
 def import_array(run: Run, array: UserArray, *, unit_length: bool) -> Imported:
     count, width = array.shape
     layout = Layout.of(count, 4 * width)
-    step = layout.block if array.sliceable else count
-    spans = [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    spans = array.spans()
     summarise = partial(_summarise, array, unit_length)
     summary = run.tasks.fold("checking the array", summarise, spans, _Summary.then)
     # A power of two, so that scaling rounds nothing.
@@ -58,28 +52,8 @@ def import_array(run: Run, array: UserArray, *, unit_length: bool) -> Imported:
         run.tasks.map("copying the array", copy, spans)
         return {}
 
-    stage = run.stage("rows", 1, [summary.digest, array.shape, step], build)
+    stage = run.stage("rows", 1, [summary.digest, array.shape, len(spans)], build)
     return Imported(stage, Rows.open(stage.folder / "rows"), unit)
-
-
-def publish_graph(run: Run, graph: Graph, unit: float) -> UPath:
-    """Write RUN/graph.zarr, which appears only when it is whole."""
-    lists, draft, final = (
-        graph.lists,
-        run.folder / "stages" / "graph.zarr",
-        run.folder / "graph.zarr",
-    )
-    storage.remove(draft)
-    facts = {key: graph.stage.facts[key] for key in ("kernel", "recall")}
-    zarr.create_group(store_at(draft), attributes=facts)
-    shape, layout = lists.indices.shape, lists.indices.layout
-    indices = Rows.create(draft / "indices", shape, np.int32, layout)
-    wide = not 1e-30 < unit < 1e30
-    distances = Rows.create(draft / "distances", shape, np.float64 if wide else np.float32, layout)
-    export = partial(_export, lists, unit, indices, distances)
-    run.tasks.map("writing graph.zarr", export, indices.blocks())
-    storage.replace_folder(draft, final)
-    return final
 
 
 def _read(array: UserArray, unit_length: bool, span: slice) -> Array:
@@ -93,19 +67,10 @@ def _read(array: UserArray, unit_length: bool, span: slice) -> Array:
 def _summarise(array: UserArray, unit_length: bool, span: slice) -> _Summary:
     rows = np.ascontiguousarray(_read(array, unit_length, span))
     middle = np.median(rows[:: -(-len(rows) // 255)], axis=0)
-    return _Summary(
-        hashlib.sha256(rows.data).hexdigest(), rows.min(axis=0), rows.max(axis=0), middle
-    )
+    return _Summary(digest_of(rows), rows.min(axis=0), rows.max(axis=0), middle)
 
 
 def _copy(
     array: UserArray, unit_length: bool, origin: Array, unit: float, rows: Rows, span: slice
 ) -> None:
     rows.write(span.start, ((_read(array, unit_length, span) - origin) / unit).astype(np.float32))
-
-
-def _export(
-    lists: StoredNeighbors, unit: float, indices: Rows, distances: Rows, block: slice
-) -> None:
-    indices.write(block.start, lists.indices[block])
-    distances.write(block.start, np.sqrt(lists.squared[block].astype(distances.dtype)) * unit)

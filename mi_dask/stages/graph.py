@@ -39,7 +39,7 @@ class Graph:
         return float(np.mean(self.stage.facts["mean_squared"][:k]))
 
 
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
     """Rows whose true neighbours are known."""
 
     indices: Array
@@ -58,7 +58,7 @@ def build_graph(
     def build(folder: UPath) -> Facts:
         lists = StoredNeighbors.create(folder, len(rows), k, rows.layout)
         if ladder[0][0] != "exact":
-            pilot, check = _find_truth(run, rows, k, folder / SCRATCH / "sample")
+            pilot, check = find_truth(run, rows, k, folder / SCRATCH / "sample")
         for name, effort in ladder:
             search = Search(rows, lists, name, effort, run.seed)
             if name == "exact":
@@ -89,7 +89,7 @@ def build_graph(
     return graph
 
 
-def _find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[_Sample, _Sample]:
+def find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
     """One sample to plan by, and another to judge by."""
     rng = random_stream(run.seed, "recall")
     pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
@@ -98,8 +98,8 @@ def _find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[_Sample, 
     scan = partial(_scan_block, rows, scratch, both, k)
     truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
     return (
-        _Sample(pilot, truth.of(np.searchsorted(both, pilot))),
-        _Sample(check, truth.of(np.searchsorted(both, check))),
+        Sample(pilot, truth.of(np.searchsorted(both, pilot))),
+        Sample(check, truth.of(np.searchsorted(both, check))),
     )
 
 
@@ -119,7 +119,7 @@ def _merged(first: Neighbors, second: Neighbors) -> Neighbors:
     return both
 
 
-def _plan(search: Search, part_rows: int, pilot: _Sample) -> Partition | None:
+def _plan(search: Search, part_rows: int, pilot: Sample) -> Partition | None:
     rng = random_stream(search.seed, "partition", search.effort)
     k = pilot.truth.indices.shape[1]
     ranks = np.unique(np.linspace(0, k - 1, _PILOT_NEIGHBORS).round().astype(int))
@@ -135,5 +135,5 @@ def _plan(search: Search, part_rows: int, pilot: _Sample) -> Partition | None:
     )
 
 
-def _recall(lists: StoredNeighbors, sample: _Sample) -> float:
+def _recall(lists: StoredNeighbors, sample: Sample) -> float:
     return recall(Neighbors(*(column.take(sample.indices) for column in lists)), sample.truth)

@@ -7,17 +7,18 @@ from functools import cache, partial
 import numpy as np
 from upath import UPath
 
-from mi_dask.io.rows import Rows, load, save
+from mi_dask.io.rows import Rows, load, save, spans_of
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
 from mi_dask.metric.manifolds import MANIFOLDS, Edges
 from mi_dask.numeric import Array
 from mi_dask.runtime.run import Facts, Run, Stage
-from mi_dask.stages.graph import Graph
+from mi_dask.settings.common import MetricSettings
+from mi_dask.stages.graph import Graph, build_graph
 from mi_dask.stages.graph_search import StoredNeighbors
 
 ALL, TRAINING = 0, 1
-_EDGES_PER_BATCH = 6_000_000
+_MOST_EDGES, _MOST_GATHERED = 6_000_000, 1 << 28  # for one task; the second counts values
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,15 @@ class Views:
     """The same samples seen twice, and which of them choices are judged on."""
 
     identity: str
+    source_identity: str
     source: Rows
     target: Rows
-    held_out: Rows
+    held_out: Rows | None = None
+
+    def held(self, span: slice) -> Array:
+        if self.held_out is None:
+            return np.zeros(span.stop - span.start, bool)
+        return self.held_out[span]
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,18 @@ class Scatters:
         return load(self.stage.folder / "scatters", (self.neighbors.index(neighbors), rows))
 
 
+def sum_for_metric(
+    run: Run, views: Views, settings: MetricSettings, neighbors: Sequence[int]
+) -> tuple[Scatters, Facts]:
+    """By the solver in the settings. The facts are the graph's, if there is one."""
+    if settings.solver == "eigenfunction":
+        return sum_over_eigenfunctions(run, views), {}
+    graph = build_graph(
+        run, views.source, views.source_identity, max(neighbors), settings.graph, settings.part_rows
+    )
+    return sum_over_graph(run, views, graph, settings.manifold, neighbors), {"graph": graph.summary}
+
+
 def sum_over_graph(
     run: Run, views: Views, graph: Graph, manifold: str, neighbors: Sequence[int]
 ) -> Scatters:
@@ -48,8 +67,12 @@ def sum_over_graph(
     def build(folder: UPath) -> Facts:
         scales = {k: graph.mean_squared(k) for k in neighbors}
         share = partial(_graph_share, views, graph.lists, manifold, scales)
-        step = max(1, min(views.target.layout.block, _EDGES_PER_BATCH // graph.lists.k))
-        spans = [slice(start, start + step) for start in range(0, len(views.target), step)]
+        width = views.target.shape[1] + (views.source.shape[1] if manifold == "lle" else 0)
+        edges = _MOST_EDGES
+        if len(views.target) * width > _MOST_GATHERED:  # every edge may bring another row
+            edges = min(edges, _MOST_GATHERED // width)
+        step = max(1, min(views.target.layout.block, edges // graph.lists.k))
+        spans = spans_of(len(views.target), step)
         save(folder / "scatters", run.tasks.fold("imitating the graph", share, spans))
         return {}
 
@@ -60,9 +83,8 @@ def sum_over_graph(
 def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
     def build(folder: UPath) -> Facts:
         functions = fit_eigenfunctions(run.tasks.total("fitting eigenfunctions", [views.source], 3))
-        columns = [views.source, views.target, views.held_out]
-        total = run.tasks.total("imitating the eigenfunctions", columns, 1)
-        shares = total(partial(_eigenfunction_share, functions))
+        share = partial(_eigenfunction_share, views, functions)
+        shares = run.tasks.fold("imitating the eigenfunctions", share, views.target.blocks())
         save(folder / "scatters", np.array([[functions.scatter(share) for share in shares]]))
         return {}
 
@@ -72,7 +94,7 @@ def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
 def _graph_share(
     views: Views, lists: StoredNeighbors, manifold: str, scales: dict[int, float], span: slice
 ) -> Array:
-    found, target, held = lists.read([span]), views.target[span], views.held_out[span]
+    found, target, held = lists.read([span]), views.target[span], views.held(span)
     wanted, places = np.unique(found.indices, return_inverse=True)
     source = cache(lambda: (views.source[span], views.source.take(wanted), places))
     pool = views.target.take(wanted)
@@ -84,8 +106,7 @@ def _graph_share(
     return np.array(shares)
 
 
-def _eigenfunction_share(
-    functions: Eigenfunctions, source: Array, target: Array, held: Array
-) -> Array:
+def _eigenfunction_share(views: Views, functions: Eigenfunctions, span: slice) -> Array:
+    source, target, held = views.source[span], views.target[span], views.held(span)
     training = functions.share(source[~held], target[~held])
     return np.array([training + functions.share(source[held], target[held]), training])

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from mi_dask import InputError, SrSettings
+from mi_dask import EvaluateSettings, InputError, SrSettings
 from mi_dask.cli.config import read_config
+from mi_dask.cli.main import COMMANDS
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -46,3 +47,25 @@ def test_the_papers_experiments(monkeypatch, scale):
     settings = SrSettings(**read_config(str(CONFIGS / f"sr-x{scale}.toml"), SrSettings, set()))
     assert (settings.scale, settings.patches, settings.solver) == (scale, 500_000, "eigenfunction")
     assert settings.train == ("/data/sr/T91",)
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.stem)
+def test_every_config_is_valid_for_its_command(monkeypatch, path):
+    monkeypatch.setenv("MI_DASK_DATA", "/data")
+    (kind,) = (kind for kind in COMMANDS if path.name.startswith(kind.command + "-"))
+    assert "/data/" in kind(**read_config(str(path), kind, set())).model_dump_json()
+
+
+def test_a_feature_is_a_path_only_where_it_is_no_name(tmp_path):
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "job.toml").write_text(
+        "labels = 'folders'\nimages = 'x'\ntarget = 'lbp, a.npy, b.npz:k, saved/run, facebook/dinov2-small'"
+    )
+    settings = EvaluateSettings(**read_config(str(tmp_path / "job.toml"), EvaluateSettings, set()))
+    paths = (f"{tmp_path}/{name}" for name in ("a.npy", "b.npz:k", "saved/run"))
+    assert (settings.labels, *settings.target) == (
+        "folders",
+        "lbp",
+        *paths,
+        "facebook/dinov2-small",
+    )

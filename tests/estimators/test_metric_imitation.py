@@ -10,6 +10,7 @@ LEARNERS = [
     MetricImitation(),
     MetricImitation(manifold="lle"),
     MetricImitation(solver="eigenfunction"),
+    MetricImitation(kernel=True),
 ]
 
 
@@ -55,7 +56,7 @@ def test_the_best_held_out_candidate_is_used_and_given_settings_are_kept():
     target, source, _ = two_views()
     learner = MetricImitation(n_neighbors=7).fit(target, source)
     assert {choice.neighbors for choice in learner.scores_} == {7}
-    chosen = learner.n_neighbors_, learner.scaling_, learner.ridge_
+    chosen = learner.n_neighbors_, learner.scaling_, learner.ridge_, None, None
     assert learner.scores_[chosen] == max(learner.scores_.values()) > min(learner.scores_.values())
 
 

@@ -9,7 +9,7 @@ import pyvips
 from PIL import Image
 from support import scene
 
-from mi_dask.io.images import UnreadableError, pages_of
+from mi_dask.io.images import UnreadableError, pages_of, picture_of
 
 
 def encoded(image, kind, **options):
@@ -83,3 +83,22 @@ def test_images_in_the_forms_that_users_have(data):
         assert len(pages) == expected.get("pages", 1), name
         assert pages[0].shape == (expected["height"], expected["width"]), name
         assert 0 < pages[0].mean() < expected.get("max_value", 1), name
+
+
+def test_pictures_are_in_srgb():
+    srgb = pyvips.Image.new_from_array(
+        np.full((8, 8, 3), (200, 40, 40), np.uint8), interpretation="srgb"
+    )
+    wide = srgb.icc_transform("p3", input_profile="srgb")
+    assert np.abs(wide.numpy()[0, 0] - (200.0, 40, 40)).max() > 10
+    np.testing.assert_allclose(
+        picture_of(wide.pngsave_buffer())[0][0, 0] * 255, (200, 40, 40), atol=2
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize(("size", "reduced"), [((2100, 1400), (341, 512)), ((3000, 1), (1, 512))])
+def test_large_pictures_are_reduced(kind, size, reduced):
+    pixels, shape = picture_of(encoded(Image.new("L", size, 102), kind))
+    assert (shape, pixels.shape) == (size[::-1], (*reduced, 1))
+    np.testing.assert_allclose(pixels, 0.4, atol=0.01)

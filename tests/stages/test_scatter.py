@@ -24,7 +24,7 @@ def views(run):
     for name, values in {"source": SOURCE, "target": TARGET, "held": HELD}.items():
         columns.append(Rows.create(run.folder / name, values.shape, values.dtype, LAYOUT))
         columns[-1].write(0, values)
-    return Views("views", *columns)
+    return Views("views", "source", *columns)
 
 
 def dense_weights(manifold, k):

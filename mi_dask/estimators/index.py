@@ -1,0 +1,93 @@
+"""Searching and grouping the collection of an `imitate` run, without a cluster."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike, fspath
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mi_dask.errors import InputError
+from mi_dask.io.collection_models import POINTS, ROWS, CollectionModel
+from mi_dask.io.models import load_names, open_manifest
+from mi_dask.io.records import load_record
+from mi_dask.io.rows import Rows
+from mi_dask.neighbors.cells import CellIndex
+from mi_dask.numeric import Array
+
+_SORTED_FROM = 1000  # longer answers come from sorting all distances
+
+
+class ImageIndex:
+    """The model in `run`. It reads each cell of points when first needed, and keeps it."""
+
+    def __init__(self, run: str | PathLike[str]) -> None:
+        model, manifest = open_manifest(fspath(run), "imitate")
+        folder = model / manifest["folder"]
+        self._model = load_record(folder, CollectionModel)
+        self._points, self._rows = Rows.open(folder / POINTS), Rows.open(folder / ROWS)[:]
+        reader = self._points.keeping_reader()
+        self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
+        self._ends = np.cumsum([len(scaler.mean) for scaler in self._model.embedding.scalers])
+        self.width = int(self._ends[-1])  # of the raw target features together
+        self.recipes = self._model.recipes
+        self.names, self.paths = load_names(folder)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def path_of(self, row: int) -> str | None:
+        return self.paths[row] if self.paths else None
+
+    def preload(self) -> None:
+        """Read every cell now, so that no query waits for the store."""
+        for start, stop in zip(self._model.bounds, self._model.bounds[1:], strict=False):
+            self._cells.read(start, stop)
+
+    def embed(self, features: ArrayLike) -> Array:
+        """Points for rows of raw target features, which stand side by side in their order."""
+        rows = np.atleast_2d(np.asarray(features, np.float32))
+        if rows.ndim != 2 or rows.shape[1] != self.width or not np.isfinite(rows).all():
+            raise InputError(
+                f"give rows of {self.width} finite values, not an array of {rows.shape}."
+            )
+        return self._model.embedding(np.split(rows, self._ends[:-1], axis=1))
+
+    def points_of(self, rows: Sequence[int] | Array) -> Array:
+        """The stored points of some of the collection's rows."""
+        return self._points.at(self._positions[np.asarray(rows, int)])
+
+    def search(self, points: Array, top: int = 10) -> tuple[Array, Array]:
+        """The rows of each point's `top` nearest images, and their distances."""
+        if top >= _SORTED_FROM:
+            return self._search_all(points, top)
+        probes = self._model.probes * int(np.ceil(np.sqrt(top / 10)))
+        found = self._cells.search(points, top, probes)
+        return self._rows[found.indices], np.sqrt(found.squared)
+
+    def group(self, groups: int, seed: int = 0) -> Array:
+        """Each row's group, from 0 for the largest."""
+        from mi_dask.retrieval.spectral import MOST_GROUPS, cluster_points  # slow to import
+
+        if not 1 <= groups <= min(len(self), MOST_GROUPS):
+            raise InputError(
+                f"cannot make {groups:,} groups of {len(self):,} images. "
+                f"Ask for at most {min(len(self), MOST_GROUPS):,}."
+            )
+        rng = np.random.default_rng(seed)
+        blocks = (self._points[block] for block in self._points.blocks())
+        labels = cluster_points(lambda count: self._points.sample(count, rng), blocks, groups, seed)
+        return np.asarray(labels[self._positions])
+
+    @cached_property
+    def _positions(self) -> Array:
+        return np.argsort(self._rows)
+
+    def _search_all(self, points: Array, top: int) -> tuple[Array, Array]:
+        distances = np.empty((len(points), len(self)), np.float32)
+        for block in self._points.blocks():
+            stored = self._points[block]
+            for row, point in zip(distances, points, strict=True):
+                row[block] = np.linalg.norm(stored - point, axis=1)
+        order = np.argsort(distances, axis=1, kind="stable")[:, :top]
+        return self._rows[order], np.take_along_axis(distances, order, axis=1)

@@ -1,0 +1,1 @@
+"""Image features: a picture in, a row of numbers out."""

@@ -1,0 +1,87 @@
+"""The features that have names, and the recipes that compute them again."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mi_dask.features import deep, sift
+from mi_dask.features.colour import colour
+from mi_dask.features.gist import gist
+from mi_dask.features.gradients import hog, phog
+from mi_dask.features.lbp import lbp, lbp_pyramid
+from mi_dask.features.picture import Picture
+from mi_dask.numeric import Array
+
+# Stored models compute their queries by these names: a changed feature needs a new one.
+_PLAIN: dict[str, Callable[[Picture], Array]] = {
+    "gist": gist,
+    "gist320": partial(gist, grid=4),
+    "gist512": partial(gist, orientations=(8, 8, 8, 8), grid=4),
+    "phog": phog,
+    "phog168": partial(phog, levels=3),
+    "lbp": lbp,
+    "lbp177": lbp_pyramid,
+    "colour": colour,
+    "hog": hog,
+}
+_CODED: dict[str, tuple[Callable[[Picture, Array], Array], int]] = {
+    "sift-llc": (sift.sift_llc, sift.LLC_WORDS),
+}
+_NETWORKS = {
+    "resnet50": deep.RESNET,
+    "object-maps": deep.RESNET,
+    "dinov2-small": "facebook/dinov2-small",
+}
+
+SETS = {"rich": ("lbp177", "phog168", "gist320", "colour"), "color": ("colour",)}
+NAMES = (*_PLAIN, *_CODED, *_NETWORKS, *SETS)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A built-in name, or else the name or folder of a Hugging Face model."""
+
+    name: str
+    codebook: Array | None = None
+
+    @property
+    def words(self) -> int:
+        """The size of the codebook that it needs, if any."""
+        return _CODED[self.name][1] if self.name in _CODED else 0
+
+    @property
+    def is_deep(self) -> bool:
+        return self.name not in _PLAIN and self.name not in _CODED
+
+    @property
+    def is_histogram(self) -> bool | None:
+        """Whether its square roots compare better than its values, where that is known."""
+        return None if self.is_deep else True
+
+    def extract(self, pictures: Sequence[Picture]) -> Array:
+        if self.name in _PLAIN:
+            return np.array([_PLAIN[self.name](picture) for picture in pictures], np.float32)
+        if self.codebook is not None:
+            code = _CODED[self.name][0]
+            return np.array([code(picture, self.codebook) for picture in pictures], np.float32)
+        network = self._network()
+        rows = (
+            network.class_maps(pictures) if self.name == "object-maps" else network.pooled(pictures)
+        )
+        return rows.astype(np.float32)
+
+    def width(self) -> int:
+        ramp = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32, 1)
+        return int(self.extract([Picture(ramp)]).shape[1])
+
+    def digest(self) -> str:
+        """Differs whenever the rows would. Loads the network, if there is one."""
+        if self.is_deep:
+            return self._network().digest()
+        return "" if self.codebook is None else hashlib.sha256(self.codebook.data).hexdigest()
+
+    def _network(self) -> deep.Network:
+        return deep.network(_NETWORKS.get(self.name, self.name))

@@ -1,0 +1,57 @@
+"""Uniform local binary patterns (Ojala, Pietikäinen and Mäenpää 2002) on 3 x 3 pixels."""
+
+import numpy as np
+
+from mi_dask.features.picture import Picture
+from mi_dask.numeric import Array, compiled
+
+CODES = 59
+_SIDES = (256, 128, 64)
+_NOISE = np.float32(1e-5)  # resizing leaves ripples in a flat area
+
+
+def _uniform_codes() -> Array:
+    """The 58 patterns with at most two changes around the ring have a bin each; the rest share."""
+    patterns = np.arange(256)
+    uniform = np.bitwise_count(patterns ^ (patterns >> 1 | (patterns & 1) << 7)) <= 2
+    return np.where(uniform, np.cumsum(uniform) - 1, CODES - 1)
+
+
+_CODE_OF = _uniform_codes()
+
+
+def lbp(picture: Picture) -> Array:
+    return histogram(picture.grey_within(_SIDES[0]))
+
+
+def lbp_pyramid(picture: Picture) -> Array:
+    """At three sizes of the image."""
+    return np.concatenate([histogram(picture.grey_within(side)) for side in _SIDES]) / len(_SIDES)
+
+
+def histogram(grey: Array) -> Array:
+    counts = np.bincount(_CODE_OF, _count_patterns(grey), CODES)
+    return np.asarray(counts / counts.sum())
+
+
+@compiled
+def _count_patterns(grey: Array) -> Array:
+    counts = np.zeros(256, np.int64)
+    patterns = np.empty(grey.shape[1] - 2, np.int32)
+    for y in range(len(grey) - 2):
+        above, row, below = grey[y], grey[y + 1], grey[y + 2]
+        for x in range(len(patterns)):
+            centre = row[x + 1] - _NOISE
+            patterns[x] = (
+                (above[x] >= centre)
+                + 2 * (above[x + 1] >= centre)
+                + 4 * (above[x + 2] >= centre)
+                + 8 * (row[x + 2] >= centre)
+                + 16 * (below[x + 2] >= centre)
+                + 32 * (below[x + 1] >= centre)
+                + 64 * (below[x] >= centre)
+                + 128 * (row[x] >= centre)
+            )
+        for pattern in patterns:
+            counts[pattern] += 1
+    return counts

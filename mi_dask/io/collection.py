@@ -1,0 +1,74 @@
+"""The rows that a job works on: images, or only names where arrays stand for them."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from mi_dask.io.listing import ImageFile, ImageSet, beside, resolve
+from mi_dask.io.storage import redact
+from mi_dask.io.tables import TextTable, tidy_name
+from mi_dask.numeric import Array
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    names: Sequence[str]
+    files: Sequence[ImageFile] | None = None
+
+    @classmethod
+    def of(cls, images: ImageSet) -> Self:
+        return cls(images.name, [file.name for file in images.files], images.files)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def only(self, rows: Array | Sequence[int]) -> "Collection":
+        files = self.files and [self.files[row] for row in rows]
+        return Collection(self.name, [self.names[row] for row in rows], files)
+
+    @property
+    def paths(self) -> list[str] | None:
+        return None if self.files is None else [str(file) for file in self.files]
+
+    def rows_in(self, table: TextTable, cells: Sequence[tuple[int, str]]) -> Array:
+        """The row of the image that each cell names. All that are missing go in one error."""
+        found = {cell: self._find(table, cell) for cell in dict.fromkeys(cell for _, cell in cells)}
+        missing = {cell: line for line, cell in reversed(cells) if found[cell] is None}
+        table.refuse(
+            f"names {len(missing)} images that are not in {self.name}",
+            sorted((line, redact(cell)) for cell, line in missing.items()),
+        )
+        return np.array([found[cell] for _, cell in cells], np.int64)
+
+    def _find(self, table: TextTable, cell: str) -> int | None:
+        name = tidy_name(cell)
+        for candidate in (cell, name):
+            if candidate in self._by_name:
+                return self._by_name[candidate]
+        path = redact(resolve(beside(table.path.parent, name)))
+        return self._by_path.get(path, self._by_loose_name.get(_loose(name)))
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+    @cached_property
+    def _by_path(self) -> dict[str, int]:
+        return {path: row for row, path in enumerate(self.paths or ())}
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, int]:
+        """Names that stay distinct on a file system that ignores case and the form of accents."""
+        loose = [_loose(name) for name in self.names]
+        uses = Counter(loose)
+        return {name: row for row, name in enumerate(loose) if uses[name] == 1}
+
+
+def _loose(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,19 @@
+"""The model of `imitate`: how to embed an image, and the embedded collection."""
+
+from dataclasses import dataclass
+
+from mi_dask.features.catalogue import Recipe
+from mi_dask.metric.embedding import Embedding
+from mi_dask.numeric import Array
+
+# Written by tasks, in the order of the cells: each point, and its row in the collection.
+POINTS, ROWS = "points", "rows"
+
+
+@dataclass(frozen=True)
+class CollectionModel:
+    recipes: tuple[Recipe | None, ...]  # None for a feature that came as an array
+    embedding: Embedding
+    centres: Array
+    bounds: Array
+    probes: int

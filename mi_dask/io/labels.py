@@ -1,0 +1,92 @@
+"""Labels for scoring: from folders, from a table, or from a public data set's own layout."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_dask.errors import InputError
+from mi_dask.io.collection import Collection
+from mi_dask.io.listing import ImageFile, ImageSet, beside, resolve
+from mi_dask.io.tables import TextTable, read_table, tidy_name
+from mi_dask.numeric import Array
+
+
+@dataclass(frozen=True)
+class Labelled:
+    collection: Collection  # in the order that arrays follow
+    labels: Array  # a number for each row, or -1 for a row that takes no part
+
+
+def _folder(name: str) -> str | None:
+    return posixpath.dirname(name) or None
+
+
+def _caltech(name: str) -> str | None:
+    return None if "BACKGROUND_Google" in name else _folder(name)
+
+
+def _holidays(name: str) -> str | None:
+    match = re.fullmatch(r"(\d{4})\d\d\.\w+", posixpath.basename(name))
+    return match[1] if match else None
+
+
+def _ukbench(name: str) -> str | None:
+    match = re.fullmatch(r"ukbench(\d{5})\.\w+", posixpath.basename(name), re.IGNORECASE)
+    return str(int(match[1]) // 4) if match else None
+
+
+# An image's label from its name.
+LAYOUTS: dict[str, Callable[[str], str | None]] = {
+    "folders": _folder,
+    "scene15": _folder,
+    "curet": _folder,
+    "event8": _folder,
+    "caltech101": _caltech,
+    "holidays": _holidays,
+    "ukbench": _ukbench,
+}
+INSTANCE_SETS = ("holidays", "ukbench")
+
+
+def label_by_layout(images: ImageSet, layout: str) -> Labelled:
+    labels = [LAYOUTS[layout](file.name) for file in images.files]
+    if not any(labels):
+        raise InputError(f"no image in {images.name} is named or placed as {layout!r} needs.")
+    return Labelled(Collection.of(images), _numbered(labels))
+
+
+def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
+    """Rows follow the list of images if there is one, and otherwise the table."""
+    table = read_table(spec, ("image", "label"))
+    entries = list(table.columns("image", "label"))
+    cells = [(line, image) for line, (image, _) in entries]
+    collection = Collection.of(images) if images else named_by(table, cells)
+    rows = collection.rows_in(table, cells).tolist()
+
+    labels: dict[int, str] = {}
+    clashes = [
+        (line, image)
+        for row, (line, (image, label)) in zip(rows, entries, strict=True)
+        if labels.setdefault(row, label.casefold()) != label.casefold()
+    ]
+    table.refuse("gives an image two labels", clashes)
+    if images and images.is_list:
+        return Labelled(collection, _numbered([labels.get(row) for row in range(len(collection))]))
+    return Labelled(collection.only(list(labels)), _numbered(list(labels.values())))
+
+
+def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
+    """The images that a table names, with their files if all lie beside it."""
+    names = list(dict.fromkeys(tidy_name(cell) for _, cell in cells))
+    folder = table.path.parent
+    present = all(beside(folder, name).is_file() for name in names)
+    files = [ImageFile(name, resolve(beside(folder, name))) for name in names] if present else None
+    return Collection(folder.name or "rows", names, files)
+
+
+def _numbered(labels: list[str | None]) -> Array:
+    numbers = {label: n for n, label in enumerate(sorted({label for label in labels if label}))}
+    return np.array([numbers[label] if label else -1 for label in labels])

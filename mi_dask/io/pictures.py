@@ -1,0 +1,52 @@
+"""Features straight from image files, a few images at a time."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mi_dask.features.catalogue import Recipe
+from mi_dask.features.picture import Picture
+from mi_dask.io.images import UnreadableError, picture_of
+from mi_dask.io.listing import ImageFile
+from mi_dask.io.storage import redact
+from mi_dask.numeric import Array
+
+_TOGETHER = 16
+
+
+@dataclass
+class Extracted:
+    rows: list[Array]  # for each recipe, a row for each readable file
+    seconds: list[float]  # for each recipe
+    readable: list[int] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+def read_picture(file: ImageFile) -> Picture:
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise UnreadableError(redact(error.strerror or "it cannot be opened")) from error
+    return Picture(picture_of(content)[0])
+
+
+def extract(recipes: Sequence[Recipe], files: Sequence[ImageFile]) -> Extracted:
+    """Each file is decoded once for all recipes."""
+    found = Extracted([], [0.0] * len(recipes))
+    pieces: list[list[Array]] = [[] for _ in recipes]
+    for start in range(0, len(files), _TOGETHER):
+        pictures = []
+        for place, file in enumerate(files[start : start + _TOGETHER], start):
+            try:
+                pictures.append(read_picture(file))
+                found.readable.append(place)
+            except UnreadableError as error:
+                found.skipped[str(file)] = str(error)
+        for number, recipe in enumerate(recipes if pictures else ()):
+            started = time.perf_counter()
+            pieces[number].append(recipe.extract(pictures))
+            found.seconds[number] += time.perf_counter() - started
+    found.rows = [np.concatenate(piece) if piece else np.empty((0, 0)) for piece in pieces]
+    return found

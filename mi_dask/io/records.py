@@ -1,0 +1,55 @@
+"""Frozen dataclasses of arrays and plain values, stored as Zarr and JSON.
+
+A record is read as the type that the caller names, so a file can never pick the code that runs.
+Field names are part of the model format.
+"""
+
+from dataclasses import fields, is_dataclass
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.errors import DamagedError
+from mi_dask.io.rows import load, save
+from mi_dask.io.storage import read_json, redact, write_json
+
+_Record = TypeVar("_Record")
+_VALUES = "record.json"
+
+
+def save_record(folder: UPath, record: object) -> None:
+    def plain(value: Any, name: str) -> Any:
+        if isinstance(value, np.ndarray):
+            save(folder / name.lstrip("."), value)
+            return "array"
+        if is_dataclass(value):
+            return {
+                f.name: plain(getattr(value, f.name), f"{name}.{f.name}") for f in fields(value)
+            }
+        if isinstance(value, tuple):
+            return [plain(item, f"{name}.{place}") for place, item in enumerate(value)]
+        return value.item() if isinstance(value, np.generic) else value
+
+    write_json(folder / _VALUES, plain(record, ""))
+
+
+def load_record(folder: UPath, kind: type[_Record]) -> _Record:
+    def typed(value: Any, hint: Any, name: str) -> Any:
+        if isinstance(hint, UnionType):
+            return None if value is None else typed(value, get_args(hint)[0], name)
+        if get_origin(hint) is np.ndarray:
+            return load(folder / name.lstrip("."))
+        if get_origin(hint) is tuple:
+            inner = get_args(hint)[0]
+            return tuple(typed(item, inner, f"{name}.{place}") for place, item in enumerate(value))
+        if isinstance(hint, type) and is_dataclass(hint):
+            hints = get_type_hints(hint)
+            return hint(**{key: typed(value[key], hints[key], f"{name}.{key}") for key in value})
+        return value
+
+    try:
+        return cast(_Record, typed(read_json(folder / _VALUES), kind, ""))
+    except (KeyError, TypeError) as error:
+        raise DamagedError(redact(folder)) from error

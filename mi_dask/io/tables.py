@@ -1,0 +1,109 @@
+"""CSV tables, read as spreadsheets save them and written so that text stays text."""
+
+import csv
+import io
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.storage import locate, read_text, redact
+
+MOST_TABLE_BYTES = 500_000_000
+
+_SEPARATORS = ",;\t|"
+_LINES_ABOVE_HEADER = 20
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class TextTable:
+    path: UPath
+    header: list[str]  # in lower case
+    rows: list[tuple[int, list[str]]]  # each with its line's number, and as long as the header
+
+    def columns(self, *names: str) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line and its cells in these columns, none of which may be empty."""
+        places = [self.header.index(name) for name in names]
+        for line, cells in self.rows:
+            picked = [cells[place] for place in places]
+            if not all(picked):
+                raise InputError(f"{self}, line {line}: the {names[picked.index('')]} is empty.")
+            yield line, picked
+
+    def refuse(self, what: str, problems: Sequence[tuple[int, str]]) -> None:
+        """Raise one error for all `problems`, if there are any."""
+        if problems:
+            lines = [f"  line {line}: {text}" for line, text in problems[:_PROBLEMS_SHOWN]]
+            more = [f"  and {len(problems) - len(lines)} more"] if problems[len(lines) :] else []
+            raise InputError("\n".join([f"{self} {what}:", *lines, *more]))
+
+    def __str__(self) -> str:
+        return redact(self.path)
+
+
+def read_table(spec: str, needed: Sequence[str]) -> TextTable:
+    """The rows below the first line that names every `needed` column."""
+    path = locate(spec)
+    if path.is_file() and (size := path.stat().st_size) > MOST_TABLE_BYTES:
+        raise InputError(f"{redact(path)} has {size:,} bytes; the limit is {MOST_TABLE_BYTES:,}.")
+    lines = io.StringIO(read_text(path), newline="").readlines()
+    try:
+        for skipped, line in enumerate(lines[:_LINES_ABOVE_HEADER], start=1):
+            for separator in _SEPARATORS:
+                header = [cell.lower() for _, row in _parse([line], separator, 0) for cell in row]
+                if set(needed) <= set(header):
+                    rows = _parse(lines[skipped:], separator, skipped, strict=True)
+                    return _checked(path, header, rows, needed)
+    except csv.Error as error:
+        raise InputError(f"{redact(path)} is not a well-formed table: {error}.") from error
+    raise InputError(f"{redact(path)} needs a header line with the columns {', '.join(needed)}.")
+
+
+def _parse(
+    lines: list[str], separator: str, skipped: int, *, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if strict and any("\n" in cell for cell in row) and reader.line_num == len(lines):
+            raise csv.Error("a quotation mark is never closed")
+        if any(cells):
+            yield skipped + reader.line_num, cells
+
+
+def _checked(
+    path: UPath, header: list[str], rows: Iterable[tuple[int, list[str]]], needed: Sequence[str]
+) -> TextTable:
+    width = len(header)
+    kept = [(line, cells) for line, cells in rows if [cell.lower() for cell in cells] != header]
+    table = TextTable(path, header, [(n, (cells + [""] * width)[:width]) for n, cells in kept])
+    if repeated := [name for name in needed if header.count(name) > 1]:
+        raise InputError(f"{table} has two columns named {repeated[0]}. Remove one.")
+    long = [(line, cells[width]) for line, cells in kept if any(cells[width:])]
+    table.refuse("has more cells than columns. Put quotes around text with separators", long)
+    if not kept:
+        raise InputError(f"{table} has no rows below its header.")
+    return table
+
+
+def tidy_name(cell: str) -> str:
+    """An image's name, however its path was typed."""
+    if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS):
+        cell = cell[1:]
+    return cell if "://" in cell else posixpath.normpath(cell.replace("\\", "/"))
+
+
+def write_csv(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+            return "'" + value
+        return f"{value:.6g}" if isinstance(value, float) else value
+
+    csv.writer(stream, lineterminator="\n").writerows(map(cell, row) for row in rows)

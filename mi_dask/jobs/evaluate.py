@@ -1,0 +1,85 @@
+import numpy as np
+from distributed import Client
+
+from mi_dask.errors import InputError
+from mi_dask.io.feature_specs import parse_features
+from mi_dask.io.labels import INSTANCE_SETS, Labelled, label_by_layout, label_by_table
+from mi_dask.io.listing import list_images
+from mi_dask.jobs.finish import finish
+from mi_dask.jobs.two_views import check_inputs, sample_of
+from mi_dask.numeric import Array
+from mi_dask.report.collections import evaluation_section
+from mi_dask.report.record import Report, mean_and_each
+from mi_dask.retrieval.scores import split
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import open_run, random_stream, run_folder
+from mi_dask.settings.collections import EvaluateSettings
+from mi_dask.stages.evaluation import evaluate_methods
+from mi_dask.stages.features import Supply
+from mi_dask.stages.imitation import options_of
+
+MOST_IMAGES = 30_000  # a task holds all distances between half of them
+
+
+def evaluate(
+    settings: EvaluateSettings, client: Client | None = None, progress: Progress | None = None
+) -> Report:
+    """Run `mi-dask evaluate`."""
+    target = parse_features(settings.target)
+    source = target if settings.method == ("target",) else parse_features(settings.source)
+    labelled = _labelled(settings)
+    collection, rows = labelled.collection, np.flatnonzero(labelled.labels >= 0)
+    protocol = settings.protocol or ("instances" if settings.dataset in INSTANCE_SETS else "halves")
+    _splits(labelled.labels[rows], protocol, settings)  # refuses before the long work
+    folder = run_folder(settings, collection.name, protocol)
+    check_inputs(folder, collection, target + source)
+
+    with open_run(folder, settings, client, progress) as run:
+        if unlabelled := len(collection) - len(rows):
+            run.note(f"left out {unlabelled:,} images that have no label.")
+        supply = Supply(run, collection, target + source)
+        (rows,) = supply.prepare((target + source, rows))
+        labels = labelled.labels[rows]
+        splits = _splits(labels, protocol, settings)
+        sample = sample_of(supply, source, target, rows, settings)
+        found = evaluate_methods(
+            run, sample, labels, splits, settings.method, protocol, options_of(settings)
+        )
+
+        results = []
+        for method in settings.method:
+            scores = {number: one[method]["scores"] for number, one in enumerate(found, start=1)}
+            results += mean_and_each(collection.name, method, "split", scores)
+        details = {
+            "protocol": protocol,
+            "images": len(rows),
+            "labels": len(np.unique(labels)),
+            "choices": {
+                m: [one[m]["choice"] for one in found]
+                for m in settings.method
+                if m.startswith("mi")
+            },
+        }
+        return finish(run, settings, results, details, [evaluation_section(results, details)])
+
+
+def _labelled(settings: EvaluateSettings) -> Labelled:
+    images = list_images(settings.images) if settings.images else None
+    if images and settings.labels in (None, "folders"):
+        return label_by_layout(images, settings.dataset or "folders")
+    return label_by_table(images, settings.labels or "")
+
+
+def _splits(labels: Array, protocol: str, settings: EvaluateSettings) -> list[tuple[Array, Array]]:
+    if len(labels) > MOST_IMAGES:
+        raise InputError(f"evaluate takes {MOST_IMAGES:,} images at most, not {len(labels):,}.")
+    streams = (random_stream(settings.seed, "split", n) for n in range(settings.repeats))
+    splits = [split(labels, protocol, rng) for rng in streams]
+    for known, test in splits:
+        sizes = np.unique(labels[test], return_counts=True)[1]
+        if len(known) < 2 or len(sizes) < 2 or sizes.max() < 2:
+            raise InputError(
+                f"{len(labels)} images with {len(np.unique(labels))} labels are too few for the "
+                f"protocol {protocol}: the scored half needs two labels, and two images of one."
+            )
+    return splits

@@ -1,0 +1,58 @@
+import numpy as np
+from distributed import Client
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.collection import Collection
+from mi_dask.io.feature_specs import array_name, parse_features
+from mi_dask.io.listing import list_together
+from mi_dask.io.models import save_names, write_manifest
+from mi_dask.io.records import save_record
+from mi_dask.jobs.finish import finish
+from mi_dask.jobs.two_views import check_inputs, require_rows
+from mi_dask.report.record import Report, result
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import Facts, fingerprint, open_run, run_folder
+from mi_dask.settings.collections import FeaturesSettings
+from mi_dask.stages.features import Supply
+from mi_dask.stages.outputs import publish_features
+
+
+def extract_features(
+    settings: FeaturesSettings, client: Client | None = None, progress: Progress | None = None
+) -> Report:
+    """Run `mi-dask features`."""
+    features = parse_features(settings.features)
+    if stored := [feature.array for feature in features if feature.array]:
+        raise InputError(f"{stored[0]} is already extracted. Give --features names or models.")
+    collection = Collection.of(list_together(settings.images))
+    labels = [feature.label for feature in features]
+    folder = run_folder(settings, collection.name)
+    check_inputs(folder, collection, features)
+
+    with open_run(folder, settings, client, progress) as run:
+        supply = Supply(run, collection, features)
+        (rows,) = supply.prepare((features, np.arange(len(collection))))
+        require_rows(rows, 1, collection)
+        readable, columns = collection.only(rows), supply.columns("rows", features, rows)
+
+        def describe(model: UPath) -> Facts:
+            save_names(model, readable.names, readable.paths)
+            for feature in features:
+                save_record(model / array_name(feature.label), supply.recipe(feature))
+            return {}
+
+        inputs = [columns.identity, labels, fingerprint(readable.names)]
+        stage = run.stage("recipes", 1, inputs, describe, in_model=True)
+        publish_features(run, labels, columns, readable.names, stage.identity)
+        write_manifest(folder / "model", "features", {"folder": stage.identity, "features": labels})
+
+        results = [
+            result(collection.name, feature.label, metric, value or 0)
+            for feature in features
+            for metric, value in (
+                ("width", supply.width(feature)),
+                ("seconds", supply.cost([feature])),
+            )
+        ]
+        return finish(run, settings, results, {"images": len(rows), "extracted": supply.extracted})

@@ -1,0 +1,83 @@
+from collections.abc import Sequence
+
+import numpy as np
+from distributed import Client
+
+from mi_dask.errors import InputError
+from mi_dask.io.collection import Collection
+from mi_dask.io.feature_specs import Feature, parse_features
+from mi_dask.io.listing import list_images
+from mi_dask.io.models import write_manifest
+from mi_dask.jobs.finish import finish
+from mi_dask.jobs.two_views import check_inputs, require_rows, sample_of
+from mi_dask.numeric import Array
+from mi_dask.report.collections import imitation_section
+from mi_dask.report.record import Report, result
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import fingerprint, open_run, run_folder
+from mi_dask.settings.collections import ImitateSettings
+from mi_dask.stages.collection_index import index_collection
+from mi_dask.stages.features import Supply
+from mi_dask.stages.imitation import learn_embedding
+
+
+def imitate(
+    settings: ImitateSettings, client: Client | None = None, progress: Progress | None = None
+) -> Report:
+    """Run `mi-dask imitate`."""
+    target, source = parse_features(settings.target), parse_features(settings.source)
+    collection = _collection(settings, target)
+    folder = run_folder(settings, collection.name)
+    check_inputs(folder, collection, target + source)
+
+    with open_run(folder, settings, client, progress) as run:
+        supply = Supply(run, collection, target + source)
+        drawn = _stable_sample(
+            collection, supply.offered(source + target), settings.sample, run.seed
+        )
+        rows, sampled = supply.prepare(
+            (target, np.arange(len(collection))), (source + target, drawn)
+        )
+        require_rows(sampled, 2, collection)
+
+        sample = sample_of(supply, source, target, sampled, settings)
+        learned = learn_embedding(
+            run, sample, settings, None if settings.method == "auto" else settings.method
+        )
+        recipes = [supply.recipe(feature) for feature in target]
+        everything = (
+            sample.target if len(rows) == len(sampled) else supply.columns("target", target, rows)
+        )
+        index = index_collection(run, collection.only(rows), everything, recipes, learned)
+        write_manifest(folder / "model", "imitate", {"folder": index.identity})
+
+        kept = learned.details["metric"]["kept"]
+        costs = {"target": supply.cost(target), "source": supply.cost(source)}
+        results = [
+            *(result(collection.name, method, "kept", share) for method, share in kept.items()),
+            *(
+                result(collection.name, side, "seconds", cost)
+                for side, cost in costs.items()
+                if cost
+            ),
+        ]
+        counts = {"sample": len(sampled), "extracted": supply.extracted}
+        details = learned.details | {"index": index.facts} | counts
+        run.tasks.progress.say(f"indexed {len(rows):,} images with {details['metric']['method']}")
+        return finish(run, settings, results, details, [imitation_section(details)])
+
+
+def _collection(settings: ImitateSettings, target: Sequence[Feature]) -> Collection:
+    if settings.images:
+        return Collection.of(list_images(settings.images))
+    if described := target[0].collection():
+        return described
+    if not (array := target[0].array):
+        raise InputError("IMAGES is required, unless --target and --source are arrays.")
+    return Collection(array.path.stem, [str(row) for row in range(array.shape[0])])
+
+
+def _stable_sample(collection: Collection, rows: Array, count: int, seed: int) -> Array:
+    """Each name draws its own lot, so new images displace others but never reshuffle them."""
+    lots = np.array([fingerprint([seed, collection.names[row]]) for row in rows.tolist()], "S16")
+    return np.sort(rows[np.argsort(lots)[:count]])

@@ -1,0 +1,48 @@
+"""Checks and steps shared by the jobs that work on features of a collection."""
+
+from collections.abc import Sequence
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.collection import Collection
+from mi_dask.io.feature_specs import Feature
+from mi_dask.numeric import Array
+from mi_dask.runtime.run import check_outside
+from mi_dask.settings.collections import SourceSettings
+from mi_dask.stages.features import Supply
+from mi_dask.stages.imitation import Sample
+
+
+def check_inputs(folder: UPath, collection: Collection, features: Sequence[Feature]) -> None:
+    """Everything that can be refused before a cluster starts."""
+    for feature in features:
+        feature.rows_for(collection)
+        if feature.array:
+            check_outside(folder, feature.array.path)
+        elif collection.files is None:
+            raise InputError(f"{feature.label} is computed from images. Give IMAGES, or an array.")
+    for parent in {file.path.parent for file in collection.files or () if file.path}:
+        check_outside(folder, parent)
+
+
+def require_rows(rows: Array, least: int, collection: Collection) -> None:
+    if len(rows) < least:
+        raise InputError(
+            f"{collection.name} has {len(rows)} usable images, and this needs at least {least}."
+        )
+
+
+def sample_of(
+    supply: Supply,
+    source: Sequence[Feature],
+    target: Sequence[Feature],
+    rows: Array,
+    settings: SourceSettings,
+) -> Sample:
+    return Sample(
+        supply.columns("source", source, rows),
+        supply.columns("sample", target, rows),
+        tuple(feature.recipe and feature.recipe.is_histogram for feature in target),
+        unit_source=settings.distance == "unit",
+    )

@@ -1,0 +1,121 @@
+"""What a source in memory has to teach, and how much of it a metric keeps on held-out rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from mi_dask.metric.chunked import scatter_of, unexplained
+from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
+from mi_dask.metric.manifolds import MANIFOLDS, Edges
+from mi_dask.neighbors.exact import nearest
+from mi_dask.neighbors.graph import build_graph
+from mi_dask.neighbors.lists import Neighbors
+from mi_dask.numeric import Array, in_memory, principal_axes
+
+# Judging by many neighbours favours metrics that lose small groups, such as one object's views.
+JUDGED_NEIGHBORS = 3
+MOST_JUDGED = 6000  # rows
+
+_NEIGHBORS = (40, 5)
+_FOLDS, _ENOUGH_HELD_OUT, _FEWEST_ROWS = 5, 1200, 30
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Options:
+    """None, and the scaling "auto", leave a choice open."""
+
+    neighbors: int | None = None
+    scaling: str = "auto"
+    ridge: float | None = None
+    manifold: str = "lap"
+    solver: str = "chunked"
+    graph: str | None = None
+    seed: int = 0
+
+
+def neighbor_counts(asked: int | None, rows: int) -> list[int]:
+    """The numbers of neighbours to try, the default first."""
+    return list(dict.fromkeys(min(k, rows - 1) for k in ([asked] if asked else _NEIGHBORS)))
+
+
+class Teacher:
+    """Gives the scatter of any target. The work on the source is done once, when needed."""
+
+    def __init__(self, source: Array, options: Options) -> None:
+        self.source, self._options = source, options
+        self._weights = cache(self._weigh)
+
+    @cached_property
+    def graph(self) -> Neighbors:
+        k = max(neighbor_counts(self._options.neighbors, len(self.source)))
+        rng = np.random.default_rng(self._options.seed)
+        return build_graph(self.source, k, self._options.graph, rng)[0]
+
+    def scatter(self, target: Array, neighbors: int | None) -> Array:
+        """Of a centred target: over the graph or, without `neighbors`, the eigenfunctions."""
+        if neighbors is None:
+            return self._functions.scatter(self._functions.share(self.source, target))
+        remainder = unexplained(target, target, self.graph.indices, self._weights(neighbors))
+        return scatter_of(target, remainder)
+
+    @cached_property
+    def _functions(self) -> Eigenfunctions:
+        return fit_eigenfunctions(in_memory(self.source))
+
+    def _weigh(self, k: int) -> Array:
+        squared, rows = self.graph.squared[:, :k], self.source
+        edges = Edges(squared, squared.mean(dtype=float), lambda: (rows, rows, self.graph.indices))
+        return MANIFOLDS[self._options.manifold](edges)
+
+
+class Fold(NamedTuple):
+    known: Array
+    teacher: Teacher  # of the known rows alone
+    held: Array
+    truth: Array  # the held rows' nearest among all
+
+
+def compact(source: Array) -> Array:
+    """The same neighbours in float32, and in no more columns than there are rows."""
+    rows = source - source.mean(axis=0, dtype=np.float64)
+    rows /= np.abs(rows).max() or 1
+    if rows.shape[1] > 2 * len(rows):
+        rows = rows @ principal_axes(rows, len(rows))
+    return np.asarray(rows, np.float32)
+
+
+def make_folds(source: Array, options: Options) -> list[Fold]:
+    """As many folds as give a steady score; none if rows are too few to spare any."""
+    if len(source) < _FEWEST_ROWS:
+        return []
+    order = np.random.default_rng(options.seed).permutation(len(source))
+    folds = []
+    for held in np.array_split(order, _FOLDS)[: -(-_ENOUGH_HELD_OUT * _FOLDS // len(source))]:
+        known = np.setdiff1d(order, held)
+        folds.append(Fold(known, Teacher(source[known], options), held, _leading(source, held)))
+    return folds
+
+
+def judge(
+    folds: Iterable[Fold], candidates: Callable[[Fold], Iterable[tuple[_Key, Array]]]
+) -> dict[_Key, float]:
+    """The share of held-out rows' nearest source neighbours that each candidate keeps.
+
+    A candidate learns from a fold's known rows, and embeds all rows.
+    """
+    kept: dict[_Key, list[float]] = defaultdict(list)
+    for fold in folds:
+        for key, points in candidates(fold):
+            found = _leading(points, fold.held)
+            kept[key].append((fold.truth[:, :, None] == found[:, None, :]).any(axis=2).mean())
+    return {key: float(np.mean(shares)) for key, shares in kept.items()}
+
+
+def _leading(rows: Array, held: Array) -> Array:
+    return nearest(rows[held], rows, JUDGED_NEIGHBORS, own_indices=held).indices

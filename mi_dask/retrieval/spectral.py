@@ -1,0 +1,70 @@
+"""Spectral clustering (Ng, Jordan and Weiss 2001) on a sparse graph of nearest neighbours."""
+
+import warnings
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.manifold import spectral_embedding
+
+from mi_dask.neighbors.exact import nearest
+from mi_dask.numeric import Array, unit_rows
+
+MOST_GROUPS = 1000
+
+_NEIGHBORS = 20
+_SAMPLE = 10_000
+_VOTERS = 5
+_FACTORISED_UP_TO = 3000  # rows; beyond, the factors fill in
+
+
+def neighbors_for(rows: int, groups: int) -> int:
+    """A graph with more neighbours than a group has members would tie the groups together."""
+    return min(_NEIGHBORS, max(rows // groups - 1, 1))
+
+
+def cluster_graph(neighbors: Array, groups: int, seed: int) -> Array:
+    count, k = neighbors.shape
+    if groups >= count:
+        return np.arange(count)
+    starts = np.arange(0, count * k + 1, k, dtype=np.int32)
+    links = sparse.csr_array(
+        (np.ones(count * k), neighbors.ravel().astype(np.int32), starts), (count, count)
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # a graph in pieces is easy, not wrong
+        embedded = spectral_embedding(
+            (links + links.T) / 2,
+            n_components=groups,
+            eigen_solver="arpack" if count <= _FACTORISED_UP_TO else "lobpcg",
+            drop_first=False,
+            random_state=seed,
+        )
+        return np.asarray(
+            KMeans(groups, n_init=10, random_state=seed).fit_predict(unit_rows(embedded))
+        )
+
+
+def cluster_points(
+    sample: Callable[[int], Array], blocks: Iterable[Array], groups: int, seed: int
+) -> Array:
+    """Cluster a sample, and give every other row the group of most of its nearest in the sample.
+
+    Identical rows share a group. Groups are numbered from 0, the largest first.
+    """
+    known = np.unique(sample(_SAMPLE), axis=0)
+    k = neighbors_for(len(known), groups)
+    graph = nearest(known, known, k, own_indices=np.arange(len(known)))
+    known_groups = cluster_graph(graph.indices, groups, seed)
+
+    def extend(points: Array) -> Array:
+        found = nearest(points, known, _VOTERS)
+        votes = known_groups[found.indices]
+        winners = (votes[:, :, None] == votes[:, None, :]).sum(axis=2).argmax(axis=1)
+        return np.asarray(
+            votes[np.arange(len(votes)), np.where(found.squared[:, 0] > 0, winners, 0)]
+        )
+
+    labels = np.concatenate([extend(points) for points in blocks])
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]

@@ -1,0 +1,157 @@
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mi_dask.settings.common import BatchSettings, MetricSettings, Settings
+from mi_dask.settings.fields import (
+    METHOD_LIST,
+    AsPath,
+    Count,
+    Features,
+    Images,
+    Shown,
+    one_of,
+    some_of,
+)
+from mi_dask.settings.graph import Distance
+
+Imitation = Literal["auto", "mi", "mi-kernel"]
+Method = Literal["target", "source", "mi", "mi-kernel", "regression", "cca", "kiss", "lmnn", "mlr"]
+Protocol = Literal["halves", "classes", "instances"]
+Dataset = Literal["scene15", "curet", "caltech101", "event8", "holidays", "ukbench"]
+
+SomeImages = Annotated[str | None, AsPath, Shown("[IMAGES]", is_path=True)]
+RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
+Sheet = Annotated[str | None, AsPath, Shown("FILE.html", is_path=True)]
+
+
+class FeaturesSettings(BatchSettings):
+    """Extract features of images, and write them to RUN/features.zarr.
+
+    Other commands take that RUN wherever they take a feature.
+
+    Example: mi-dask features photos --features lbp,resnet50 --out runs/features
+    """
+
+    command = "features"
+    function = "extract_features"
+    arguments = ("images",)
+
+    images: Annotated[Images, Field(min_length=1)]
+
+    features: Annotated[Features, Field(min_length=1)] = ("rich",)
+    """Cheap: rich, gist, phog, lbp, colour, hog. Expensive: resnet50, dinov2-small, sift-llc,
+    object-maps, or a Hugging Face model's name or folder."""
+
+
+class SourceSettings(MetricSettings):
+    distance: Annotated[Distance, one_of("distance", Distance)] = "unit"
+    """Unit scales the source's rows to length 1. Euclidean takes them as they are."""
+
+
+class TwoViewSettings(SourceSettings):
+    images: SomeImages = None
+
+    target: Annotated[Features, Field(min_length=1)] = ("rich",)
+    """The cheap features: names, arrays, or runs of `mi-dask features`."""
+
+    source: Annotated[Features, Field(min_length=1)] = ("resnet50",)
+    """The expensive features to imitate."""
+
+
+class ImitateSettings(TwoViewSettings):
+    """Learn to imitate expensive features with cheap ones, and index a collection.
+
+    Without IMAGES, the target and the source are arrays.
+
+    Example: mi-dask imitate photos --out runs/photos
+    """
+
+    command = "imitate"
+    arguments = ("images",)
+
+    sample: Annotated[Count, Field(ge=2)] = 5000
+    """How many images get the expensive features."""
+
+    method: Annotated[Imitation, one_of("method", Imitation)] = "auto"
+    """A linear metric, or one with a kernel. Auto chooses on held-out images."""
+
+
+class EvaluateSettings(TwoViewSettings):
+    """Score metrics against labels that none of them sees, as the paper does.
+
+    Example: mi-dask evaluate scene15 --labels folders --target lbp
+    """
+
+    command = "evaluate"
+    arguments = ("images",)
+
+    labels: Annotated[str | None, AsPath, Shown("folders|CSV", True, may_be_name=True)] = None
+    """Each image's folder, or a table with the columns image and label."""
+
+    dataset: Annotated[Dataset | None, one_of("data set", Dataset), Shown("NAME")] = None
+    """Label IMAGES as one of scene15, curet, caltech101, event8, holidays and ukbench."""
+
+    method: Annotated[tuple[Method, ...], some_of("method", Method), METHOD_LIST] = (
+        "target",
+        "source",
+        "mi",
+        "mi-kernel",
+    )
+    """Also regression, cca, kiss, lmnn and mlr."""
+
+    protocol: Annotated[Protocol | None, one_of("protocol", Protocol)] = None
+    """Learn from half the images, classes or objects. By default halves, or the data set's own."""
+
+    repeats: Annotated[int, Field(ge=1, le=1000), Shown("N")] = 5
+    """Random splits."""
+
+    @model_validator(mode="after")
+    def _labelled(self) -> Self:
+        if bool(self.labels) == bool(self.dataset):
+            raise ValueError("give either --labels or --dataset.")
+        if not self.images and self.labels in (None, "folders"):
+            raise ValueError("IMAGES is required, unless --labels is a table.")
+        return self
+
+
+class SearchSettings(Settings):
+    """Print the images of an indexed collection that are nearest to each query.
+
+    A query is any image. For a collection of arrays, it is a row's name or an array of rows.
+
+    Example: mi-dask search runs/photos query.jpg --top 10 --html found.html
+    """
+
+    command = "search"
+    arguments = ("run", "images")
+
+    run: RunFolder
+    images: Annotated[Images, Field(min_length=1)]
+
+    top: Count = 10
+    """Answers for each query."""
+
+    html: Sheet = None
+    """Also write a contact sheet."""
+
+
+class GroupSettings(Settings):
+    """Print a group for every image of an indexed collection.
+
+    Example: mi-dask group runs/photos --groups 15 --html groups.html
+    """
+
+    command = "group"
+    arguments = ("run",)
+
+    run: RunFolder
+
+    groups: Count
+    """How many groups to make."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**32), Shown("N")] = 0
+    """Decides every random choice."""
+
+    html: Sheet = None
+    """Also write a contact sheet."""

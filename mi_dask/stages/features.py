@@ -1,0 +1,167 @@
+"""Features of a collection's rows as stored arrays, wherever they come from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.features.catalogue import Recipe
+from mi_dask.io.arrays import UserArray
+from mi_dask.io.collection import Collection
+from mi_dask.io.feature_specs import Feature
+from mi_dask.io.rows import Layout, Rows
+from mi_dask.numeric import Array
+from mi_dask.runtime.run import Facts, Run, digest_of, fingerprint
+from mi_dask.stages import feature_cache
+from mi_dask.stages.feature_cache import FeatureCache
+
+_Reader = Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Several features of the same rows, in blocks of the same size."""
+
+    identity: str
+    rows: tuple[Rows, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows[0])
+
+    def __getitem__(self, span: slice) -> list[Array]:
+        return [rows[span] for rows in self.rows]
+
+    def at(self, indices: Array) -> list[Array]:
+        return [rows.at(indices) for rows in self.rows]
+
+
+class Supply:
+    """Provides features for the rows of one collection, decoding each image at most once."""
+
+    def __init__(self, run: Run, collection: Collection, features: Sequence[Feature]) -> None:
+        self._run, self._collection = run, collection
+        self.extracted = 0  # images that were not in the cache
+        self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
+        recipes = {f.recipe.name: f.recipe for f in features if f.recipe and not f.array}
+        arrays = {str(f.array): f.array for f in features if f.array}
+        self._digests = {name: _digest(run, array) for name, array in arrays.items()}
+        self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
+        self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []
+
+    def offered(self, features: Sequence[Feature]) -> Array:
+        """The rows that are not missing from any stored feature."""
+        present = np.ones(len(self._collection), bool)
+        for feature in features:
+            if feature.array:
+                present &= self._stored[id(feature)] >= 0
+        return np.flatnonzero(present)
+
+    def prepare(self, *needs: tuple[Sequence[Feature], Array]) -> list[Array]:
+        """Make features available for rows. Returns, for each need, the rows that have them all."""
+        wanted: dict[str, Array] = {}
+        for features, rows in needs:
+            for cache in filter(None, map(self._cache_of, features)):
+                name = cache.recipe.name
+                wanted[name] = np.union1d(wanted.get(name, rows), rows)
+        if wanted:
+            pairs = [(self._caches[name], rows) for name, rows in wanted.items()]
+            self.extracted += feature_cache.fill_caches(
+                self._run, self._collection.files or (), self._keys, pairs
+            )
+            feature_cache.drop_stale(list(self._caches.values()), self._keys)
+        return [self._complete(features, rows) for features, rows in needs]
+
+    def columns(self, name: str, features: Sequence[Feature], rows: Array) -> Columns:
+        widths = [self.width(feature) for feature in features]
+        layout = Layout.of(len(rows), 4 * sum(widths))
+
+        def build(folder: UPath) -> Facts:
+            work = []
+            for number, (feature, width) in enumerate(zip(features, widths, strict=True)):
+                output = Rows.create(folder / str(number), (len(rows), width), np.float32, layout)
+                whole = feature.array and not feature.array.sliceable
+                for span in [slice(0, len(rows))] if whole else output.blocks():
+                    work.append((output, span.start, self._reader(feature, rows[span])))
+            self._run.tasks.map(f"collecting the {name}", _copy, work)
+            return {}
+
+        stage = self._run.stage(name, 1, [self._identity(f, rows) for f in features], build)
+        stored = (Rows.open(stage.folder / str(number)) for number in range(len(features)))
+        return Columns(stage.identity, tuple(stored))
+
+    def width(self, feature: Feature) -> int:
+        return feature.array.shape[1] if feature.array else self._caches[_name(feature)].width
+
+    def recipe(self, feature: Feature) -> Recipe | None:
+        """Ready to compute the feature for other images, if that is possible."""
+        return cache.recipe if (cache := self._cache_of(feature)) else feature.recipe
+
+    def cost(self, features: Sequence[Feature]) -> float | None:
+        """The seconds that one core took for an image, decoding aside, if all were computed."""
+        caches = [self._cache_of(feature) for feature in features]
+        return sum(cache.cost for cache in caches if cache) if all(caches) else None
+
+    def _cache_of(self, feature: Feature) -> FeatureCache | None:
+        return None if feature.array else self._caches[_name(feature)]
+
+    def _complete(self, features: Sequence[Feature], rows: Array) -> Array:
+        offered = np.isin(rows, self.offered(features))
+        for row in rows[~offered].tolist():
+            lacking = next(f for f in features if f.array and self._stored[id(f)][row] < 0)
+            self._run.skip(self._collection.names[row], f"it has no row in {lacking.array}")
+        rows = rows[offered]
+        for cache in filter(None, map(self._cache_of, features)):
+            rows = rows[np.array([self._keys[row] in cache.places for row in rows.tolist()], bool)]
+        return rows
+
+    def _identity(self, feature: Feature, rows: Array) -> list[str]:
+        if cache := self._cache_of(feature):
+            return [cache.folder.name, fingerprint([self._keys[row] for row in rows.tolist()])]
+        return [self._digests[str(feature.array)], digest_of(self._stored[id(feature)][rows])]
+
+    def _reader(self, feature: Feature, rows: Array) -> _Reader:
+        if feature.array:
+            return partial(feature.array.at, self._stored[id(feature)][rows])
+        return self._caches[_name(feature)].reader([self._keys[row] for row in rows.tolist()])
+
+
+def derive_rows(
+    run: Run, name: str, columns: Columns, function: Callable[[list[Array]], Array], inputs: object
+) -> tuple[str, Rows]:
+    """A stage that stores ``function(features)`` for every row, and its identity."""
+
+    def build(folder: UPath) -> Facts:
+        width = function(columns.at(np.zeros(1, int))).shape[1]
+        layout = columns.rows[0].layout
+        output = Rows.create(folder / "rows", (len(columns), width), np.float32, layout)
+        work = [(output, b.start, partial(_apply, function, columns, b)) for b in output.blocks()]
+        run.tasks.map(f"computing the {name}", _copy, work)
+        return {}
+
+    stage = run.stage(name, 1, [columns.identity, inputs], build)
+    return stage.identity, Rows.open(stage.folder / "rows")
+
+
+def _name(feature: Feature) -> str:
+    return feature.recipe.name if feature.recipe else feature.label
+
+
+def _digest(run: Run, array: UserArray) -> str:
+    return fingerprint(
+        run.tasks.map(f"checking {array.path.name}", partial(_hash, array), array.spans())
+    )
+
+
+def _hash(array: UserArray, span: slice) -> str:
+    return digest_of(array.read(span))
+
+
+def _apply(function: Callable[[list[Array]], Array], columns: Columns, block: slice) -> Array:
+    return function(columns[block])
+
+
+def _copy(work: tuple[Rows, int, _Reader]) -> None:
+    output, start, read = work
+    output.write(start, read())

@@ -1,0 +1,84 @@
+import io
+
+import numpy as np
+import pytest
+from support import write_textures
+
+from mi_dask.errors import InputError
+from mi_dask.io.labels import label_by_layout, label_by_table
+from mi_dask.io.listing import ImageFile, ImageSet, list_images
+from mi_dask.io.tables import read_table, tidy_name, write_csv
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return str(tmp_path / "table.csv")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'image,label\na.jpg,"x, y"\nb.jpg,z',
+        "\ufeffMy labels\r\n\r\nLabel ; IMAGE;note\r\n x, y ;a.jpg;\r\n;;\r\nz;b.jpg\r\n\r\n",
+        "sep=\t\n\timage\tlabel\n1\ta.jpg\tx, y\n\timage\tlabel\n2\tb.jpg\tz\n",
+        '"image", "label"\r"a.jpg", "x, y",,\r"b.jpg", "z"\r',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(table, text):
+    rows = read_table(table(text), ("image", "label")).columns("image", "label")
+    assert [cells for _, cells in rows] == [["a.jpg", "x, y"], ["b.jpg", "z"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a.jpg,x\n", "header line with the columns image, label"),
+        ("image,label\n", "no rows"),
+        ("image,label\n\na.jpg,\n", "line 3: the label is empty"),
+        ("image,label\na.jpg,x, y\n", "line 2: y"),
+        ("image,label,label\na,b,c\n", "two columns named label"),
+        ('image,label\na.jpg,"x\nb.jpg,y\n', "never closed"),
+        ("image,label\na.jpg,x\na.jpg,y\n", "two labels"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_cause(table, text, message):
+    with pytest.raises(InputError, match=message):
+        label_by_table(None, table(text))
+
+
+def test_names_find_their_images_and_give_the_rows_order(table, tmp_path):
+    images = list_images(str(write_textures(tmp_path / "all", range(4))))
+    text = "image,label\nkind2\\002.png,B\n./KIND0/000.PNG,a\nall/kind1/001.png,b\n"
+    labelled = label_by_table(images, table(text))
+    assert labelled.collection.names == ["kind2/002.png", "kind0/000.png", "kind1/001.png"]
+    assert labelled.labels.tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match=r"2 images .*\n  line 5: x\.png\n  line 7: y\.png"):
+        label_by_table(images, table(text + "x.png,a\nx.png,a\ny.png,a\n"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "names", "labels"),
+    [
+        ("holidays", ["jpg/100000.jpg", "jpg/100002.jpg", "jpg/100100.jpg"], [0, 0, 1]),
+        (
+            "ukbench",
+            ["full/ukbench00003.jpg", "full/ukbench00004.jpg", "full/ukbench00007.jpg"],
+            [0, 1, 1],
+        ),
+        ("caltech101", ["c/ant/1.jpg", "c/BACKGROUND_Google/1.jpg", "c/bass/1.jpg"], [0, -1, 1]),
+    ],
+)
+def test_public_layouts(layout, names, labels):
+    images = ImageSet("set", tuple(ImageFile(name, None) for name in names))
+    np.testing.assert_array_equal(label_by_layout(images, layout).labels, labels)
+
+
+def test_formulas_are_written_as_text_and_read_back():
+    stream = io.StringIO()
+    write_csv(stream, [("=1+1.png", "a,b", -0.5)])
+    assert stream.getvalue() == '\'=1+1.png,"a,b",-0.5\n'
+    assert tidy_name("'=1+1.png") == "=1+1.png"

@@ -2,12 +2,17 @@ from .errors import InputError as InputError
 from .errors import RunError as RunError
 from .estimators.index import ImageIndex as ImageIndex
 from .estimators.metric_imitation import MetricImitation as MetricImitation
+from .estimators.rankers import GlobalRanker as GlobalRanker
+from .estimators.rankers import LocalRanker as LocalRanker
 from .estimators.upscaler import Upscaler as Upscaler
+from .jobs.compare import compare as compare
 from .jobs.evaluate import evaluate as evaluate
 from .jobs.features import extract_features as extract_features
 from .jobs.graph import graph as graph
 from .jobs.group import group as group
 from .jobs.imitate import imitate as imitate
+from .jobs.order import order as order
+from .jobs.rank import rank as rank
 from .jobs.search import search as search
 from .jobs.sr import sr as sr
 from .report.record import Answer as Answer
@@ -20,4 +25,7 @@ from .settings.collections import GroupSettings as GroupSettings
 from .settings.collections import ImitateSettings as ImitateSettings
 from .settings.collections import SearchSettings as SearchSettings
 from .settings.graph import GraphSettings as GraphSettings
+from .settings.ranking import CompareSettings as CompareSettings
+from .settings.ranking import OrderSettings as OrderSettings
+from .settings.ranking import RankSettings as RankSettings
 from .settings.sr import SrSettings as SrSettings

@@ -20,6 +20,7 @@ from mi_dask.settings.collections import (
 )
 from mi_dask.settings.common import BatchSettings, Settings
 from mi_dask.settings.graph import GraphSettings
+from mi_dask.settings.ranking import CompareSettings, OrderSettings, RankSettings
 from mi_dask.settings.sr import SrSettings
 
 # Each runs the function of its command's name in the Python API.
@@ -29,6 +30,9 @@ COMMANDS: tuple[type[Settings], ...] = (
     SearchSettings,
     GroupSettings,
     EvaluateSettings,
+    RankSettings,
+    OrderSettings,
+    CompareSettings,
     FeaturesSettings,
     GraphSettings,
 )

@@ -12,11 +12,13 @@ from mi_dask.settings.fields import Shown, short_count
 
 def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
     """They only collect text. The settings read it, as they do a config's or a caller's."""
+    for name in settings.arguments:
+        yield _parameter(name, settings.model_fields[name], positional=True)
     # A command's own options come before those that it inherits.
     for owner in settings.__mro__:
         for name in vars(owner).get("__annotations__", {}):
-            if field := settings.model_fields.get(name):
-                yield _parameter(name, field, positional=name in settings.arguments)
+            if name in settings.model_fields and name not in settings.arguments:
+                yield _parameter(name, settings.model_fields[name], positional=False)
     text = "Read options from this file. The command line overrides it."
     yield click.Option(["--config"], metavar="FILE.toml", help=text)
 

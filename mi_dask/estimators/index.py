@@ -5,11 +5,11 @@ from functools import cached_property
 from os import PathLike, fspath
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError
+from mi_dask.estimators.space import StoredSpace
 from mi_dask.io.collection_models import POINTS, ROWS, CollectionModel
-from mi_dask.io.models import load_names, open_manifest
+from mi_dask.io.models import open_manifest
 from mi_dask.io.records import load_record
 from mi_dask.io.rows import Rows
 from mi_dask.neighbors.cells import CellIndex
@@ -18,7 +18,7 @@ from mi_dask.numeric import Array
 _SORTED_FROM = 1000  # longer answers come from sorting all distances
 
 
-class ImageIndex:
+class ImageIndex(StoredSpace):
     """The model in `run`. It reads each cell of points when first needed, and keeps it."""
 
     def __init__(self, run: str | PathLike[str]) -> None:
@@ -28,33 +28,14 @@ class ImageIndex:
         self._points, self._rows = Rows.open(folder / POINTS), Rows.open(folder / ROWS)[:]
         reader = self._points.keeping_reader()
         self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
-        self._ends = np.cumsum([len(scaler.mean) for scaler in self._model.embedding.scalers])
-        self.width = int(self._ends[-1])  # of the raw target features together
-        self.recipes = self._model.recipes
-        self.names, self.paths = load_names(folder)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def path_of(self, row: int) -> str | None:
-        return self.paths[row] if self.paths else None
+        super().__init__(folder, self._model.recipes, self._model.embedding)
 
     def preload(self) -> None:
         """Read every cell now, so that no query waits for the store."""
         for start, stop in zip(self._model.bounds, self._model.bounds[1:], strict=False):
             self._cells.read(start, stop)
 
-    def embed(self, features: ArrayLike) -> Array:
-        """Points for rows of raw target features, which stand side by side in their order."""
-        rows = np.atleast_2d(np.asarray(features, np.float32))
-        if rows.ndim != 2 or rows.shape[1] != self.width or not np.isfinite(rows).all():
-            raise InputError(
-                f"give rows of {self.width} finite values, not an array of {rows.shape}."
-            )
-        return self._model.embedding(np.split(rows, self._ends[:-1], axis=1))
-
     def points_of(self, rows: Sequence[int] | Array) -> Array:
-        """The stored points of some of the collection's rows."""
         return self._points.at(self._positions[np.asarray(rows, int)])
 
     def search(self, points: Array, top: int = 10) -> tuple[Array, Array]:

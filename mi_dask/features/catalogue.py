@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from mi_dask.features import deep, sift
+from mi_dask.features import deep, parts, sift
 from mi_dask.features.colour import colour
 from mi_dask.features.gist import gist
-from mi_dask.features.gradients import hog, phog
+from mi_dask.features.gradients import HOG_SIZES, hog, phog
 from mi_dask.features.lbp import lbp, lbp_pyramid
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
@@ -25,11 +25,9 @@ _PLAIN: dict[str, Callable[[Picture], Array]] = {
     "lbp": lbp,
     "lbp177": lbp_pyramid,
     "colour": colour,
-    "hog": hog,
+    **{name: partial(hog, height=h, width=w, cell=c) for name, (h, w, c) in HOG_SIZES.items()},
 }
-_CODED: dict[str, tuple[Callable[[Picture, Array], Array], int]] = {
-    "sift-llc": (sift.sift_llc, sift.LLC_WORDS),
-}
+_WORDS = {"sift-llc": sift.LLC_WORDS, "parts": parts.WORDS}
 _NETWORKS = {
     "resnet50": deep.RESNET,
     "object-maps": deep.RESNET,
@@ -37,7 +35,7 @@ _NETWORKS = {
 }
 
 SETS = {"rich": ("lbp177", "phog168", "gist320", "colour"), "color": ("colour",)}
-NAMES = (*_PLAIN, *_CODED, *_NETWORKS, *SETS)
+NAMES = (*_PLAIN, *_WORDS, *_NETWORKS, *SETS)
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,18 @@ class Recipe:
 
     name: str
     codebook: Array | None = None
+    # For parts: the dlib model that finds landmarks, or else how many the user's table gives.
+    detector: str | None = None
+    points: int = 0
 
     @property
     def words(self) -> int:
         """The size of the codebook that it needs, if any."""
-        return _CODED[self.name][1] if self.name in _CODED else 0
+        return _WORDS.get(self.name, 0)
 
     @property
     def is_deep(self) -> bool:
-        return self.name not in _PLAIN and self.name not in _CODED
+        return self.name not in _PLAIN and self.name not in _WORDS
 
     @property
     def is_histogram(self) -> bool | None:
@@ -65,8 +66,9 @@ class Recipe:
         if self.name in _PLAIN:
             return np.array([_PLAIN[self.name](picture) for picture in pictures], np.float32)
         if self.codebook is not None:
-            code = _CODED[self.name][0]
-            return np.array([code(picture, self.codebook) for picture in pictures], np.float32)
+            return np.array(
+                [self._code(picture, self.codebook) for picture in pictures], np.float32
+            )
         network = self._network()
         rows = (
             network.class_maps(pictures) if self.name == "object-maps" else network.pooled(pictures)
@@ -75,13 +77,20 @@ class Recipe:
 
     def width(self) -> int:
         ramp = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32, 1)
-        return int(self.extract([Picture(ramp)]).shape[1])
+        return int(self.extract([Picture(ramp, np.zeros((self.points, 2)))]).shape[1])
 
     def digest(self) -> str:
         """Differs whenever the rows would. Loads the network, if there is one."""
         if self.is_deep:
             return self._network().digest()
-        return "" if self.codebook is None else hashlib.sha256(self.codebook.data).hexdigest()
+        words = b"" if self.codebook is None else self.codebook.tobytes()
+        return hashlib.sha256(words + repr((self.detector, self.points)).encode()).hexdigest()
+
+    def _code(self, picture: Picture, codebook: Array) -> Array:
+        if self.name == "sift-llc":
+            return sift.sift_llc(picture, codebook)
+        found = parts.find_landmarks(picture, self.detector) if self.detector else picture.landmarks
+        return parts.parts(picture, codebook, np.asarray(found))
 
     def _network(self) -> deep.Network:
         return deep.network(_NETWORKS.get(self.name, self.name))

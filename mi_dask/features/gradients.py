@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array, compiled, unit_sum
 
+HOG_SIZES = {"hog": (256, 256, 16), "hog-shoes": (96, 144, 8)}  # height, width and cell
 HOG_ORIENTATIONS = 9
 _PHOG_ORIENTATIONS = 8
 _CLIP = 0.2
@@ -23,7 +24,7 @@ def phog(picture: Picture, levels: int = 2) -> Array:
     return unit_sum(np.concatenate(pyramid))
 
 
-def hog(picture: Picture, height: int = 256, width: int = 256, cell: int = 16) -> Array:
+def hog(picture: Picture, height: int, width: int, cell: int) -> Array:
     """Overlapping blocks of 2 x 2 cells, normalised by L2-Hys."""
     grey = picture.grey(height, width)
     cells = cell_histograms(grey, height // cell, width // cell, HOG_ORIENTATIONS) / cell**2
@@ -32,6 +33,17 @@ def hog(picture: Picture, height: int = 256, width: int = 256, cell: int = 16) -
     for limit in (_CLIP, 1):
         blocks = np.minimum(blocks / np.sqrt((blocks**2).sum(axis=1, keepdims=True) + _TINY), limit)
     return blocks.ravel()
+
+
+def cell_strengths(weights: Array, rows: int, columns: int) -> Array:
+    """The root mean square of the weights on each cell's values in a HOG row."""
+    energy = (weights.reshape(rows - 1, columns - 1, 2, 2, -1) ** 2).mean(axis=4)
+    total, cover = np.zeros((2, rows, columns))
+    for down, right in np.ndindex(2, 2):
+        place = np.s_[down : rows - 1 + down, right : columns - 1 + right]
+        total[place] += energy[:, :, down, right]
+        cover[place] += 1
+    return np.asarray(np.sqrt(total / cover))
 
 
 def cell_histograms(grey: Array, rows: int, columns: int, orientations: int) -> Array:

@@ -32,13 +32,19 @@ class Collection:
         files = self.files and [self.files[row] for row in rows]
         return Collection(self.name, [self.names[row] for row in rows], files)
 
+    def joined(self, files: Sequence[ImageFile]) -> tuple["Collection", Array]:
+        """With those of `files` added that it lacks, and the row of each of them."""
+        new = [file for file in files if str(file) not in self._by_path]
+        both = Collection(self.name, [*self.names, *map(str, new)], [*(self.files or ()), *new])
+        return both, np.array([both._by_path[str(file)] for file in files], np.int64)
+
     @property
     def paths(self) -> list[str] | None:
         return None if self.files is None else [str(file) for file in self.files]
 
     def rows_in(self, table: TextTable, cells: Sequence[tuple[int, str]]) -> Array:
         """The row of the image that each cell names. All that are missing go in one error."""
-        found = {cell: self._find(table, cell) for cell in dict.fromkeys(cell for _, cell in cells)}
+        found = {cell: self.find(table, cell) for cell in dict.fromkeys(cell for _, cell in cells)}
         missing = {cell: line for line, cell in reversed(cells) if found[cell] is None}
         table.refuse(
             f"names {len(missing)} images that are not in {self.name}",
@@ -46,7 +52,7 @@ class Collection:
         )
         return np.array([found[cell] for _, cell in cells], np.int64)
 
-    def _find(self, table: TextTable, cell: str) -> int | None:
+    def find(self, table: TextTable, cell: str) -> int | None:
         name = tidy_name(cell)
         for candidate in (cell, name):
             if candidate in self._by_name:

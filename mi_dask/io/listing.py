@@ -39,6 +39,7 @@ _MISSING_SHOWN = 10
 class ImageFile:
     name: str
     path: UPath | None  # None for a photograph that each machine finds in its own scikit-image
+    landmarks: tuple[float, ...] = ()  # x and y of each of the user's points, in pixels
 
     def read_bytes(self) -> bytes:
         return (self.path or resources.files("skimage.data") / self.name).read_bytes()
@@ -49,8 +50,10 @@ class ImageFile:
             return self.name
         if is_local(self.path):
             status = Path(self.path.path).stat()
-            return f"{self} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        return f"{self} {self.path.fs.ukey(self.path.path)}"
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        else:
+            stamp = self.path.fs.ukey(self.path.path)
+        return f"{self} {stamp} {self.landmarks}"
 
     def __str__(self) -> str:
         return redact(self.path or self.name)

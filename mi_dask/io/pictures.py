@@ -29,7 +29,9 @@ def read_picture(file: ImageFile) -> Picture:
         content = file.read_bytes()
     except OSError as error:
         raise UnreadableError(redact(error.strerror or "it cannot be opened")) from error
-    return Picture(picture_of(content)[0])
+    pixels, (height, width) = picture_of(content)
+    landmarks = np.reshape(file.landmarks, (-1, 2)) / (width, height) if file.landmarks else None
+    return Picture(pixels, landmarks)
 
 
 def extract(recipes: Sequence[Recipe], files: Sequence[ImageFile]) -> Extracted:
@@ -40,6 +42,8 @@ def extract(recipes: Sequence[Recipe], files: Sequence[ImageFile]) -> Extracted:
         pictures = []
         for place, file in enumerate(files[start : start + _TOGETHER], start):
             try:
+                if not file.landmarks and any(recipe.points for recipe in recipes):
+                    raise UnreadableError("the table of landmarks has no row for it")
                 pictures.append(read_picture(file))
                 found.readable.append(place)
             except UnreadableError as error:

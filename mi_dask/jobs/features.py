@@ -5,6 +5,7 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import array_name, parse_features
+from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
 from mi_dask.io.models import save_names, write_manifest
 from mi_dask.io.records import save_record
@@ -26,6 +27,7 @@ def extract_features(
     if stored := [feature.array for feature in features if feature.array]:
         raise InputError(f"{stored[0]} is already extracted. Give --features names or models.")
     collection = Collection.of(list_together(settings.images))
+    collection, features = with_landmarks(collection, features, settings.landmarks)
     labels = [feature.label for feature in features]
     folder = run_folder(settings, collection.name)
     check_inputs(folder, collection, features)

@@ -9,12 +9,11 @@ from mi_dask.io.feature_specs import Feature, parse_features
 from mi_dask.io.listing import list_images
 from mi_dask.io.models import write_manifest
 from mi_dask.jobs.finish import finish
-from mi_dask.jobs.two_views import check_inputs, require_rows, sample_of
-from mi_dask.numeric import Array
+from mi_dask.jobs.two_views import check_inputs, require_rows, sample_of, stable_sample
 from mi_dask.report.collections import imitation_section
 from mi_dask.report.record import Report, result
 from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import fingerprint, open_run, run_folder
+from mi_dask.runtime.run import open_run, run_folder
 from mi_dask.settings.collections import ImitateSettings
 from mi_dask.stages.collection_index import index_collection
 from mi_dask.stages.features import Supply
@@ -32,7 +31,7 @@ def imitate(
 
     with open_run(folder, settings, client, progress) as run:
         supply = Supply(run, collection, target + source)
-        drawn = _stable_sample(
+        drawn = stable_sample(
             collection, supply.offered(source + target), settings.sample, run.seed
         )
         rows, sampled = supply.prepare(
@@ -75,9 +74,3 @@ def _collection(settings: ImitateSettings, target: Sequence[Feature]) -> Collect
     if not (array := target[0].array):
         raise InputError("IMAGES is required, unless --target and --source are arrays.")
     return Collection(array.path.stem, [str(row) for row in range(array.shape[0])])
-
-
-def _stable_sample(collection: Collection, rows: Array, count: int, seed: int) -> Array:
-    """Each name draws its own lot, so new images displace others but never reshuffle them."""
-    lots = np.array([fingerprint([seed, collection.names[row]]) for row in rows.tolist()], "S16")
-    return np.sort(rows[np.argsort(lots)[:count]])

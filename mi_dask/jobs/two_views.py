@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import check_outside
+from mi_dask.runtime.run import check_outside, fingerprint
 from mi_dask.settings.collections import SourceSettings
 from mi_dask.stages.features import Supply
 from mi_dask.stages.imitation import Sample
@@ -46,3 +47,9 @@ def sample_of(
         tuple(feature.recipe and feature.recipe.is_histogram for feature in target),
         unit_source=settings.distance == "unit",
     )
+
+
+def stable_sample(collection: Collection, rows: Array, count: int, seed: int) -> Array:
+    """Each name draws its own lot, so new images displace others but never reshuffle them."""
+    lots = np.array([fingerprint([seed, collection.names[row]]) for row in rows.tolist()], "S16")
+    return np.sort(rows[np.argsort(lots)[:count]])

@@ -76,6 +76,16 @@ def fit_scalers(features: Sequence[Array], roots: Sequence[bool]) -> tuple[Scale
     return tuple(scalers)
 
 
+def fit_projection(features: Sequence[Array], components: int) -> Embedding:
+    """No metric at all: each feature centred and scaled to a total variance of 1, then PCA."""
+    scalers = tuple(
+        Scaler(False, rows.mean(axis=0, dtype=np.float64), None, 1 / spread_of(rows))
+        for rows in features
+    )
+    axes = principal_axes(prepare(scalers, features), components).astype(np.float32)
+    return Embedding(scalers, Metric(axes, np.ones(axes.shape[1]), unit_length=False), None)
+
+
 def spread_of(rows: Array) -> float:
     """The root of the total variance, or 1 if there is none."""
     return float(np.sqrt(rows.var(axis=0, dtype=np.float64).sum())) or 1.0

@@ -63,12 +63,30 @@ def spectrum_picture(eigenvalues: Mapping[str, Sequence[float]]) -> Picture:
     return picture
 
 
+def heat_picture(caption: str, grey: Array, heat: Array) -> Picture:
+    """`grey`, tinted red where the coarser `heat` is high."""
+    share = (heat - heat.min()) / (np.ptp(heat) or 1)
+    tint = 0.85 * np.kron(share**2, np.ones(np.array(grey.shape) // heat.shape))[..., None]
+    encoded = io.BytesIO()
+    _as_image(grey[..., None] * (1 - tint) + tint * [1, 0.1, 0]).save(encoded, "PNG")
+    return Picture(caption, _data_url("image/png", encoded), "zoomed")
+
+
+def matrix_picture(caption: str, labels: Sequence[str], correlations: Array) -> Picture:
+    picture = Picture(caption)
+    with plotting(picture, height=4.8) as axes:
+        axes.figure.colorbar(axes.imshow(correlations, cmap="RdBu_r", vmin=-1, vmax=1), ax=axes)
+        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
+        axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    return picture
+
+
 @contextmanager
-def plotting(picture: Picture) -> Iterator["Axes"]:
+def plotting(picture: Picture, height: float = 3.2) -> Iterator["Axes"]:
     """Axes to draw on, which become the picture."""
     from matplotlib.figure import Figure  # slow to import, and workers never need it
 
-    figure = Figure(figsize=(6.4, 3.2), layout="constrained")
+    figure = Figure(figsize=(6.4, height), layout="constrained")
     axes = figure.subplots()
     axes.spines[["top", "right"]].set_visible(False)
     yield axes

@@ -76,6 +76,8 @@ class Run:
         """
         home = self.folder / ("model" if in_model else "stages")
         folder = home / f"{name}-{fingerprint([version, inputs])}"
+        if met := next((stage for stage in self.stages if stage.folder == folder), None):
+            return met
         record = storage.read_json(folder / _RECORD)
         reused = isinstance(record, dict) and record.get("files") == _inventory(folder)
         if reused:

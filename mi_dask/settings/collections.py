@@ -22,6 +22,7 @@ Dataset = Literal["scene15", "curet", "caltech101", "event8", "holidays", "ukben
 
 SomeImages = Annotated[str | None, AsPath, Shown("[IMAGES]", is_path=True)]
 RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
+Landmarks = Annotated[str | None, AsPath, Shown("CSV|MODEL.dat", is_path=True)]
 Sheet = Annotated[str | None, AsPath, Shown("FILE.html", is_path=True)]
 
 
@@ -42,6 +43,9 @@ class FeaturesSettings(BatchSettings):
     features: Annotated[Features, Field(min_length=1)] = ("rich",)
     """Cheap: rich, gist, phog, lbp, colour, hog. Expensive: resnet50, dinov2-small, sift-llc,
     object-maps, or a Hugging Face model's name or folder."""
+
+    landmarks: Landmarks = None
+    """For the feature parts: a table of points, or a dlib model. By default Debian's model."""
 
 
 class SourceSettings(MetricSettings):

@@ -133,15 +133,21 @@ def derive_rows(
     """A stage that stores ``function(features)`` for every row, and its identity."""
 
     def build(folder: UPath) -> Facts:
-        width = function(columns.at(np.zeros(1, int))).shape[1]
-        layout = columns.rows[0].layout
-        output = Rows.create(folder / "rows", (len(columns), width), np.float32, layout)
-        work = [(output, b.start, partial(_apply, function, columns, b)) for b in output.blocks()]
-        run.tasks.map(f"computing the {name}", _copy, work)
+        write_derived(run, f"computing the {name}", columns, function, folder / "rows")
         return {}
 
     stage = run.stage(name, 1, [columns.identity, inputs], build)
     return stage.identity, Rows.open(stage.folder / "rows")
+
+
+def write_derived(
+    run: Run, label: str, columns: Columns, function: Callable[[list[Array]], Array], path: UPath
+) -> Rows:
+    width = function(columns.at(np.zeros(1, int))).shape[1]
+    output = Rows.create(path, (len(columns), width), np.float32, columns.rows[0].layout)
+    work = [(output, b.start, partial(_apply, function, columns, b)) for b in output.blocks()]
+    run.tasks.map(label, _copy, work)
+    return output
 
 
 def _name(feature: Feature) -> str:

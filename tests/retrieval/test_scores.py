@@ -16,7 +16,7 @@ def test_map_at_full_recall_is_scikit_learns():
     points = np.random.default_rng(0).normal(size=(70, 3)) + LABELS[:, None]
     distances = cdist(points, points)
     expected = [
-        average_precision_score(np.delete(LABELS == label, row), -np.delete(distances[row], row))
+        average_precision_score(np.delete(label == LABELS, row), -np.delete(distances[row], row))
         for row, label in enumerate(LABELS)
     ]
     assert retrieval_scores(distances, LABELS, "instances", 0) == pytest.approx(

@@ -1,0 +1,48 @@
+"""The model of a `rank` run."""
+
+from collections.abc import Sequence
+from functools import cache
+from os import PathLike, fspath
+
+import numpy as np
+
+from mi_dask.errors import InputError, unknown
+from mi_dask.estimators.space import StoredSpace
+from mi_dask.io.comparisons import attribute_name
+from mi_dask.io.models import open_manifest
+from mi_dask.io.ranking_models import POINTS, RankingModel, ranker_folder
+from mi_dask.io.records import load_record
+from mi_dask.io.rows import Rows
+from mi_dask.numeric import Array
+from mi_dask.ranking.ranker import METHODS, Ranker
+
+
+class RankModel(StoredSpace):
+    def __init__(self, run: str | PathLike[str]) -> None:
+        model, manifest = open_manifest(fspath(run), "rank")
+        folder = model / manifest["folder"]
+        stored = load_record(folder, RankingModel)
+        super().__init__(folder, stored.recipes, stored.embedding)
+        self.attributes, self.embedding = stored.attributes, stored.embedding
+        self.method: str = max(manifest["methods"], key=METHODS.index)
+        self._points = Rows.open(folder / POINTS)
+        self._load = cache(lambda number: load_record(ranker_folder(folder, number), Ranker))
+
+    def points_of(self, rows: Sequence[int] | Array) -> Array:
+        return self._points.at(np.asarray(rows, int))
+
+    def chosen(self, attribute: str | None) -> list[str]:
+        """That attribute as the model spells it, or all."""
+        if attribute is not None and attribute_name(attribute) not in self.attributes:
+            raise unknown("attribute", attribute, self.attributes)
+        return list(self.attributes) if attribute is None else [attribute_name(attribute)]
+
+    def ranker(self, attribute: str) -> Ranker:
+        return self._load(self.attributes.index(attribute))
+
+    def margins(self, attribute: str, lefts: Array, rights: Array, method: str | None) -> Array:
+        if method == "local-itml" != self.method:
+            raise InputError(
+                "this run learned no ITML metric. Run `rank` with --method local-itml."
+            )
+        return self.ranker(attribute).margins(self.points_of, method or self.method, lefts, rights)

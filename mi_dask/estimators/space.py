@@ -1,0 +1,43 @@
+"""What the models of `imitate` and `rank` share: named points, and how to make more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.features.catalogue import Recipe
+from mi_dask.io.models import load_names
+from mi_dask.metric.embedding import Embedding
+from mi_dask.numeric import Array
+
+
+class StoredSpace(ABC):
+    def __init__(
+        self, folder: UPath, recipes: Sequence[Recipe | None], embedding: Embedding
+    ) -> None:
+        self.recipes, self._embedding = recipes, embedding
+        self.names, self.paths = load_names(folder)
+        self._ends = np.cumsum([len(scaler.mean) for scaler in embedding.scalers])
+        self.width = int(self._ends[-1])  # of the raw features together
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def path_of(self, row: int) -> str | None:
+        return self.paths[row] if self.paths else None
+
+    def embed(self, features: ArrayLike) -> Array:
+        """Points for rows of raw target features, which stand side by side in their order."""
+        rows = np.atleast_2d(np.asarray(features, np.float32))
+        if rows.ndim != 2 or rows.shape[1] != self.width or not np.isfinite(rows).all():
+            raise InputError(
+                f"give rows of {self.width} finite values, not an array of {rows.shape}."
+            )
+        return self._embedding(np.split(rows, self._ends[:-1], axis=1))
+
+    @abstractmethod
+    def points_of(self, rows: Sequence[int] | Array) -> Array:
+        """The stored points of some of the model's own images."""

@@ -1,0 +1,64 @@
+"""A bag of SIFT words around each landmark of a face (Sandeep, Verma and Jawahar 2014)."""
+
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mi_dask.errors import InputError
+from mi_dask.features.picture import Picture
+from mi_dask.features.sift import dense_sift
+from mi_dask.neighbors.kmeans import assign
+from mi_dask.numeric import Array, unit_sum
+
+WORDS = 100
+DLIB_MODEL = "/usr/share/dlib/shape_predictor_68_face_landmarks.dat"
+
+_SIDE, _STEP = 192, 3
+_RADIUS = 0.12  # of a part, as a share of the landmarks' extent
+_ONE_AT_A_TIME = threading.Lock()  # dlib's detector keeps state
+
+
+def parts(picture: Picture, codebook: Array, landmarks: Array) -> Array:
+    """`landmarks` are x and y as shares of the width and height."""
+    grey = picture.grey_within(_SIDE)
+    descriptors, centres = dense_sift(grey, _STEP)
+    size = np.array(grey.shape[::-1])
+    radius = max(_RADIUS * np.ptp(landmarks * size, axis=0).max(), 4 * _STEP)
+    inside = (np.abs(landmarks[:, None] - centres) * size <= radius).all(axis=2)
+    words = assign(descriptors, codebook)[:, None] == np.arange(WORDS)
+    return unit_sum(inside.astype(np.float32) @ words).ravel()
+
+
+def find_landmarks(picture: Picture, model: str) -> Array:
+    """Those of the largest face. Where none is found, the image is taken to be one."""
+    grey = np.round(255 * np.clip(picture.grey_within(256), 0, 1)).astype(np.uint8)
+    height, width = grey.shape
+    with _ONE_AT_A_TIME:
+        dlib, detect, predict = _load(model)
+        faces = detect(grey) or [dlib.rectangle(0, 0, width - 1, height - 1)]
+        shape = predict(grey, max(faces, key=lambda face: face.area()))
+    return np.array(
+        [((point.x + 0.5) / width, (point.y + 0.5) / height) for point in shape.parts()]
+    )
+
+
+@cache
+def _load(model: str) -> tuple[Any, Any, Any]:
+    try:
+        import dlib
+    except ImportError as error:
+        raise InputError(
+            "parts needs a table of points as --landmarks, or the faces extra on every worker. "
+            'In mi-dask\'s folder, run: pip install ".[faces]"'
+        ) from error
+    try:
+        return dlib, dlib.get_frontal_face_detector(), dlib.shape_predictor(model)
+    except RuntimeError as error:
+        problem = "is not a dlib shape predictor" if Path(model).exists() else "does not exist"
+        raise InputError(
+            f"{model} {problem}. Give --landmarks dlib's 68-point model, which Debian ships as "
+            "libdlib-data."
+        ) from error

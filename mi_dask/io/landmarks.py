@@ -1,0 +1,55 @@
+"""Where the feature `parts` gets its points: from a dlib model, or from the user's table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count, takewhile
+
+import numpy as np
+
+from mi_dask.errors import InputError
+from mi_dask.features.parts import DLIB_MODEL
+from mi_dask.io.collection import Collection
+from mi_dask.io.feature_specs import Feature
+from mi_dask.io.storage import locate
+from mi_dask.io.tables import read_table
+
+
+def with_landmarks(
+    collection: Collection, features: Sequence[Feature], spec: str | None
+) -> tuple[Collection, list[Feature]]:
+    """Both again, ready for `parts`. Without that feature they are unchanged."""
+    if not any(_is_parts(feature) for feature in features):
+        return collection, list(features)
+    detector, points = None, 0
+    if spec is None or spec.lower().endswith(".dat"):
+        detector = locate(spec).path if spec else DLIB_MODEL
+    else:
+        collection, points = attach_points(collection, spec)
+    return collection, [
+        replace(f, recipe=replace(f.recipe, detector=detector, points=points))
+        if f.recipe and _is_parts(f)
+        else f
+        for f in features
+    ]
+
+
+def attach_points(collection: Collection, spec: str) -> tuple[Collection, int]:
+    """From a table with the columns image, x1, y1, x2, y2 and so on, in pixels from the top left."""
+    table = read_table(spec, ("image", "x1", "y1"))
+    first = int("x0" not in table.header)
+    numbers = takewhile(lambda n: {f"x{n}", f"y{n}"} <= set(table.header), count(first))
+    columns = [f"{axis}{number}" for number in numbers for axis in "xy"]
+    files = list(collection.files or ())
+    for line, (image, *cells) in table.columns("image", *columns):
+        try:
+            points = tuple(float(cell.replace(",", ".")) for cell in cells)
+            np.asarray_chkfinite(points)
+        except ValueError as error:
+            raise InputError(f"{table}, line {line}: a coordinate is not a number.") from error
+        if files and (row := collection.find(table, image)) is not None:
+            files[row] = replace(files[row], landmarks=points)
+    return replace(collection, files=files or None), len(columns) // 2
+
+
+def _is_parts(feature: Feature) -> bool:
+    return feature.label == "parts" and not feature.array

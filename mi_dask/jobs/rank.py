@@ -1,0 +1,127 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from distributed import Client
+
+from mi_dask.estimators.rank_model import RankModel
+from mi_dask.io.comparisons import ByAttribute, Split
+from mi_dask.io.feature_specs import Feature, parse_features
+from mi_dask.io.landmarks import with_landmarks
+from mi_dask.io.listing import list_together
+from mi_dask.io.models import write_manifest
+from mi_dask.jobs.finish import finish
+from mi_dask.jobs.rank_pairs import all_rows, read_comparisons, restricted, rows_of, scorable_splits
+from mi_dask.jobs.rank_sections import model_sections
+from mi_dask.jobs.two_views import check_inputs, sample_of, stable_sample
+from mi_dask.numeric import Array
+from mi_dask.report.collections import imitation_section
+from mi_dask.report.ranking import Outcome, accuracy_results, accuracy_section
+from mi_dask.report.record import Report
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import Facts, Run, open_run, run_folder
+from mi_dask.settings.ranking import RankSettings
+from mi_dask.stages.features import Supply
+from mi_dask.stages.imitation import learn_embedding
+from mi_dask.stages.rankers import Described, Space, decide, fit_rankers, project
+
+
+def rank(
+    settings: RankSettings, client: Client | None = None, progress: Progress | None = None
+) -> Report:
+    """Run `mi-dask rank`."""
+    comparisons, specs = read_comparisons(settings)
+    extra = list_together(settings.unlabelled).files if settings.unlabelled else ()
+    collection, unlabelled = comparisons.collection.joined(extra)
+    collection, features = with_landmarks(collection, parse_features(specs), settings.landmarks)
+    source = parse_features(settings.source)
+    folder = run_folder(settings, collection.name)
+    check_inputs(folder, collection, features + source)
+
+    with open_run(folder, settings, client, progress) as run:
+        supply = Supply(run, collection, features + source)
+        compared, training = all_rows(comparisons), rows_of(comparisons.train)
+        unlabelled = stable_sample(
+            collection, np.setdiff1d(unlabelled, compared), settings.sample, run.seed
+        )
+        # Features that came as arrays cannot be computed later, so the model keeps every row.
+        kept = (
+            supply.offered(features)
+            if all(f.array and not f.recipe for f in features)
+            else compared
+        )
+        taught = np.union1d(training, unlabelled) if source else training
+        rows, taught = supply.prepare(
+            (features, np.union1d(kept, compared)), (features + source, taught)
+        )
+
+        comparisons = restricted(replace(comparisons, collection=collection), rows)
+        recipes = [supply.recipe(feature) for feature in features]
+        images = Described(comparisons.collection, supply.columns("rows", features, rows), recipes)
+        spaces = _Spaces(run, settings, supply, features, source, images, rows, taught, unlabelled)
+        space, details = spaces.fit(comparisons.train)
+        model = fit_rankers(run, images, space, comparisons.train, settings, keep=True)
+        write_manifest(
+            folder / "model", "rank", {"folder": model.identity, "methods": settings.method}
+        )
+
+        splits, outcomes = scorable_splits(run, comparisons), []
+        for number, split in enumerate(splits, start=1):
+            scored = model
+            if not _learns_the_same(split, comparisons.train):
+                scored = fit_rankers(
+                    run, images, spaces.fit(split.train)[0], split.train, settings, keep=False
+                )
+            for method in settings.method:
+                for attribute, margins in decide(run, scored, method, split.test).items():
+                    outcomes.append(
+                        Outcome(method, attribute, number, split.test[attribute].ordered, margins)
+                    )
+
+        results = accuracy_results(collection.name, outcomes, run.seed)
+        details |= {"images": len(rows), "held_out": not comparisons.splits, "splits": len(splits)}
+        unseen = (
+            splits[0].test if splits and _learns_the_same(splits[0], comparisons.train) else None
+        )
+        sections = [
+            accuracy_section(results, details),
+            *model_sections(RankModel(folder), unseen, imitates=bool(source)),
+            *([imitation_section(details)] if source else []),
+        ]
+        return finish(run, settings, results, details, sections)
+
+
+@dataclass(frozen=True)
+class _Spaces:
+    """Fits the space that rankers work in, on a split's training images and the unlabelled ones."""
+
+    run: Run
+    settings: RankSettings
+    supply: Supply
+    features: Sequence[Feature]
+    source: Sequence[Feature]
+    images: Described
+    rows: Array  # each described image's row in the supply, like the two below
+    taught: Array  # those that have the source too
+    unlabelled: Array
+
+    def fit(self, train: ByAttribute) -> tuple[Space, Facts]:
+        settings = self.settings
+        if not self.source:
+            return project(self.run, self.images.columns, rows_of(train), settings.components), {}
+        rows = np.intersect1d(np.union1d(self.rows[rows_of(train)], self.unlabelled), self.taught)
+        if settings.scaling == "auto":  # a fixed C suits rows of unit length
+            settings = settings.model_copy(update={"scaling": "weighted"})
+        sample = sample_of(self.supply, self.source, self.features, rows, settings)
+        learned = learn_embedding(self.run, sample, settings, settings.imitation)
+        return Space(learned.stage.identity, learned.embedding), learned.details | {
+            "sample": len(rows)
+        }
+
+
+def _learns_the_same(split: Split, train: ByAttribute) -> bool:
+    return split.train.keys() == train.keys() and all(
+        len(pairs.ordered) == len(train[name].ordered)
+        and len(pairs.similar) == len(train[name].similar)
+        for name, pairs in split.train.items()
+    )

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.svm import LinearSVC
+
+from mi_dask import GlobalRanker, InputError, LocalRanker
+from mi_dask.ranking import local
+from mi_dask.ranking.accuracy import correctness, hold_out_images, resampled_accuracies
+from mi_dask.ranking.itml import Itml
+from mi_dask.ranking.pairs import Judgements
+from mi_dask.ranking.ranksvm import fit_few, fit_weights
+
+RANKERS = [GlobalRanker(), LocalRanker(n_analogies=30, itml=False), LocalRanker(n_analogies=30)]
+
+
+def judged(rows=80, pairs=400, width=6, seed=0):
+    """The attribute is the first column, in whole steps, so that some pairs are similar."""
+    rng = np.random.default_rng(seed)
+    points, chosen = rng.normal(size=(rows, width)), rng.integers(rows, size=(pairs, 2))
+    strengths = np.round(points[:, 0] * 2)
+    return points, chosen, np.sign(strengths[chosen[:, 0]] - strengths[chosen[:, 1]])
+
+
+@pytest.mark.parametrize("width", [6, 300])
+@pytest.mark.parametrize("cost", [0.1, 3])
+def test_both_solvers_agree_with_linear_svc(width, cost):
+    points, pairs, relations = judged(pairs=120, width=width)
+    points /= np.sqrt(width)
+    ordered = Judgements.of(pairs, relations).ordered
+    differences = points[ordered[:, 0]] - points[ordered[:, 1]]
+    signs = np.resize([1, -1], len(ordered))
+    peer = LinearSVC(C=cost, fit_intercept=False, tol=1e-10, max_iter=10**5)
+    expected = peer.fit(differences * signs[:, None], signs).coef_[0]
+    np.testing.assert_allclose(fit_weights(points, ordered, cost), expected, atol=1e-5)
+    np.testing.assert_allclose(fit_few(differences, cost), expected, atol=1e-5)
+
+
+def test_itml_equals_its_published_update():
+    points, pairs, relations = judged()
+    learner = Itml.start(points, Judgements.of(pairs, relations), np.random.default_rng(0))
+    metric, slack, dual, gamma = np.eye(6), learner.bounds.copy(), np.zeros(len(learner.pairs)), 1
+    for _ in range(3):
+        learner.sweep()
+        for c, ((i, j), delta) in enumerate(zip(learner.pairs, learner.signs, strict=True)):
+            v = points[i] - points[j]
+            p = v @ metric @ v
+            alpha = min(dual[c], delta / 2 * (1 / p - gamma / slack[c]))
+            beta = delta * alpha / (1 - delta * alpha * p)
+            slack[c] = gamma * slack[c] / (gamma + delta * alpha * slack[c])
+            dual[c] -= alpha
+            metric += beta * metric @ np.outer(v, v) @ metric
+    np.testing.assert_allclose(learner.matrix, metric, atol=1e-8)
+    assert np.diag(metric).argmax() == 0
+
+
+def test_analogous_pairs_follow_the_papers_equations(monkeypatch):
+    monkeypatch.setattr(local, "_DISTANCES_PER_BATCH", 200)
+    rng = np.random.default_rng(0)
+    points, (lefts, rights), factor = (
+        rng.normal(size=(60, 4)),
+        rng.normal(size=(2, 9, 4)),
+        rng.normal(size=(4, 4)),
+    )
+    ordered = rng.permutation(60).reshape(30, 2)
+    left, right = (cdist(side @ factor, points @ factor, "sqeuclidean") for side in (lefts, rights))
+    more, less = ordered.T
+    distances = np.minimum(left[:, more] * right[:, less], left[:, less] * right[:, more])
+    found = local.Analogies(points.__getitem__, ordered, factor, 5).find(lefts, rights)
+    np.testing.assert_array_equal(found, np.argsort(distances)[:, :5])
+
+
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_it_orders_unseen_rows(ranker):
+    assert clone(ranker).fit(*judged()).score(*judged(seed=1)) > 0.93
+
+
+@pytest.mark.parametrize("ranker", RANKERS)
+@pytest.mark.parametrize("seed", range(3))
+def test_swapping_turns_the_answer_and_the_order_of_pairs_changes_nothing(ranker, seed):
+    points, pairs, relations = judged(seed=seed)
+    margins = clone(ranker).fit(points, pairs, relations).decision_function(points, pairs)
+    order = np.random.default_rng(seed).permutation(len(pairs))
+    relisted = clone(ranker).fit(points, pairs[order, ::-1], -relations[order])
+    np.testing.assert_array_equal(relisted.decision_function(points, pairs[:, ::-1]), -margins)
+
+
+def test_local_rankers_follow_an_attribute_that_no_line_can():
+    def two_regions(seed):
+        rng = np.random.default_rng(seed)
+        sides = np.repeat([1, -1], 100)
+        points = np.column_stack([rng.normal(size=200), 5 * sides])
+        pairs = rng.integers(100, size=(600, 2)) + rng.choice([0, 100], (600, 1))
+        return points, pairs, np.sign(np.subtract(*(points[:, 0] * sides)[pairs.T]))
+
+    scores = [clone(ranker).fit(*two_regions(0)).score(*two_regions(1)) for ranker in RANKERS[:2]]
+    assert scores[0] < 0.6 < 0.95 < scores[1]
+
+
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_identical_rows_and_contradictions_give_ties(ranker):
+    for points in (np.zeros((3, 2)), np.eye(3)):
+        assert clone(ranker).fit(points, [[0, 1], [1, 0]]).decision_function(
+            points, [[0, 1]]
+        ) == pytest.approx(0, abs=1e-6)
+    assert correctness(np.array([-2, 0, 3])).tolist() == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "relations", "message"),
+    [
+        ([[0, 3]], None, "X has 3 rows"),
+        ([[0, 1]], [0], "no pair is ordered"),
+        ([[0, 1]], [2], "1, -1 and 0"),
+    ],
+)
+def test_mistakes_are_named(pairs, relations, message):
+    with pytest.raises(InputError, match=message):
+        GlobalRanker().fit(np.eye(3), pairs, relations)
+
+
+def test_intervals_allow_for_pairs_that_share_images():
+    pairs = np.random.default_rng(0).integers(40, size=(4000, 2))
+    spread = resampled_accuracies([(pairs, (pairs[:, 0] % 2).astype(float))], 0).std()
+    assert spread == pytest.approx(0.5 / np.sqrt(40), rel=0.2)
+
+
+def test_unconnected_pairs_are_held_out_whole():
+    judgements = Judgements.of(np.arange(200).reshape(100, 2), np.ones(100))
+    held = hold_out_images([judgements], np.random.default_rng(0))
+    assert len(held) == 2 * len(judgements.among(held).ordered) == 62

@@ -15,6 +15,8 @@ from .jobs.order import order as order
 from .jobs.rank import rank as rank
 from .jobs.search import search as search
 from .jobs.sr import sr as sr
+from .jobs.status import cancel as cancel
+from .jobs.status import status as status
 from .report.record import Answer as Answer
 from .report.record import Report as Report
 from .report.record import read_report as read_report
@@ -28,4 +30,6 @@ from .settings.graph import GraphSettings as GraphSettings
 from .settings.ranking import CompareSettings as CompareSettings
 from .settings.ranking import OrderSettings as OrderSettings
 from .settings.ranking import RankSettings as RankSettings
+from .settings.runs import CancelSettings as CancelSettings
+from .settings.runs import StatusSettings as StatusSettings
 from .settings.sr import SrSettings as SrSettings

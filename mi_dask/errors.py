@@ -23,6 +23,10 @@ class DamagedError(RunError):
         return f"{self.path} is damaged. Run the command that made it again to rebuild it."
 
 
+class UnreadableError(Exception):
+    """A file is no usable image. The message is the reason alone."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the `known` ones, with the likeliest of them."""
     known = list(known)

@@ -6,7 +6,8 @@ from hypothesis import settings
 from support import write_scenes
 
 from mi_dask.runtime.cluster import connect
-from mi_dask.runtime.run import open_run, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.job import open_run
 from mi_dask.settings.sr import SrSettings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

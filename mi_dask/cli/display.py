@@ -9,9 +9,12 @@ from datetime import timedelta
 import click
 from rich import progress as bars
 from rich.console import Console
+from rich.filesize import decimal
 
 from mi_dask.report.tables import Table
+from mi_dask.runtime.plan import Plan
 from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.status import Status
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -90,6 +93,42 @@ def print_table(table: Table) -> None:
             for place, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         click.echo("  ".join(cells))
+
+
+def print_plan(plan: Plan) -> None:
+    def size(count: float) -> str:
+        return decimal(int(count)) if count >= 1e5 else ""
+
+    rows = [
+        [stage.name, action, size(stage.disk), size(stage.scratch), size(stage.memory)]
+        for stage, action in plan.stages
+    ]
+    print_table(Table(["stage", "action", "disk", "scratch", "memory"], rows, labels=2))
+    click.echo(printable(f"run folder: {plan.folder}"))
+    click.echo(
+        f"projected: {decimal(int(plan.disk))} of disk, {decimal(int(plan.memory))} of memory a worker"
+    )
+
+
+def print_status(status: Status) -> None:
+    state, step = status.state, ""
+    if status.has_died or status.is_silent:
+        state = "stopped without a word. Run its command again to resume"
+    if status.step and status.state != "done":
+        step = f"{status.step}, {status.fraction:.0%}"
+    if state == "running" and status.remaining:
+        step += f", {timedelta(seconds=round(status.remaining))} remaining"
+    lines = {
+        "command": status.command,
+        "state": state,
+        "error": status.error,
+        "finished": ", ".join(status.stages),
+        "step": step,
+        "updated": f"{timedelta(seconds=max(round(time.time() - status.updated), 0))} ago on {status.host}",
+    }
+    for name, text in lines.items():
+        if text:
+            click.echo(printable(f"{name}: {text}"))
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,8 @@
 """The `mi-dask` command."""
 
 import inspect
+import logging
+import shlex
 import signal
 import sys
 from functools import partial
@@ -21,6 +23,7 @@ from mi_dask.settings.collections import (
 from mi_dask.settings.common import BatchSettings, Settings
 from mi_dask.settings.graph import GraphSettings
 from mi_dask.settings.ranking import CompareSettings, OrderSettings, RankSettings
+from mi_dask.settings.runs import CancelSettings, StatusSettings
 from mi_dask.settings.sr import SrSettings
 
 # Each runs the function of its command's name in the Python API.
@@ -35,6 +38,8 @@ COMMANDS: tuple[type[Settings], ...] = (
     CompareSettings,
     FeaturesSettings,
     GraphSettings,
+    StatusSettings,
+    CancelSettings,
 )
 
 _CLUSTER_OPTIONS = {"workers", "scheduler", "scheduler_file"}
@@ -49,13 +54,22 @@ def main() -> None:
     """
 
 
-def _invoke(kind: type[Settings], config: str | None, **options: Any) -> None:
+def _invoke(
+    kind: type[Settings],
+    config: str | None,
+    dry_run: bool = False,
+    detach: bool = False,
+    **options: Any,
+) -> None:
     from mi_dask.cli import display  # not before --help has had its turn
-    from mi_dask.io.storage import redact
+    from mi_dask.io.storage import explaining, redact
 
+    logging.disable(logging.CRITICAL)  # libraries log, with tracebacks, what is explained below
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(_run(_settings(kind, config, options)))
+        with explaining():
+            status = _run(_settings(kind, config, options), dry_run, detach)
+        sys.exit(status)
     except (InputError, RunError) as error:
         click.echo(f"error: {display.printable(redact(error))}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -72,12 +86,22 @@ def _settings(kind: type[Settings], config: str | None, options: dict[str, Any])
     return kind(**(read_config(config, kind, overridden) if config else {}), **given)
 
 
-def _run(settings: Settings) -> int:
+def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
     from mi_dask.cli import display
     from mi_dask.io.tables import write_csv
     from mi_dask.report.tables import score_table
 
     function = getattr(mi_dask, settings.function or settings.command)
+    if dry_run:
+        display.print_plan(function.plan(settings))
+        return 0
+    if detach:
+        click.echo(folder := function.submit(settings))
+        click.echo(f"submitted. Follow it with: mi-dask status {shlex.quote(folder)}", err=True)
+        return 0
+    if isinstance(settings, StatusSettings):
+        display.print_status(function(settings))
+        return 0
     if isinstance(settings, BatchSettings):
         with display.showing_progress() as progress:
             outcome = function(settings, progress=progress)

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from mi_dask.settings.common import Settings
+from mi_dask.settings.common import BatchSettings, Settings
 from mi_dask.settings.fields import Shown, short_count
 
 
@@ -19,6 +19,11 @@ def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
         for name in vars(owner).get("__annotations__", {}):
             if name in settings.model_fields and name not in settings.arguments:
                 yield _parameter(name, settings.model_fields[name], positional=False)
+    if issubclass(settings, BatchSettings):
+        text = "Show the stages, what would be reused, and the projected disk and memory."
+        yield click.Option(["--dry-run"], is_flag=True, help=text)
+        text = "Hand the whole job to the existing cluster, and return."
+        yield click.Option(["--detach"], is_flag=True, help=text)
     text = "Read options from this file. The command line overrides it."
     yield click.Option(["--config"], metavar="FILE.toml", help=text)
 

@@ -34,6 +34,10 @@ _NETWORKS = {
     "dinov2-small": "facebook/dinov2-small",
 }
 
+_WIDTHS = {"gist": 20, "gist320": 320, "gist512": 512, "phog": 40, "phog168": 168, "lbp": 59}
+_WIDTHS |= {"lbp177": 177, "colour": 196, "hog": 8100, "hog-shoes": 6732, "parts": 6800}
+_WIDTHS |= {"sift-llc": 21_504, "resnet50": 2048, "object-maps": 21_000, "dinov2-small": 384}
+
 SETS = {"rich": ("lbp177", "phog168", "gist320", "colour"), "color": ("colour",)}
 NAMES = (*_PLAIN, *_WORDS, *_NETWORKS, *SETS)
 
@@ -74,6 +78,11 @@ class Recipe:
             network.class_maps(pictures) if self.name == "object-maps" else network.pooled(pictures)
         )
         return rows.astype(np.float32)
+
+    @property
+    def usual_width(self) -> int:
+        """Known without computing anything. For another network it is a guess."""
+        return _WIDTHS.get(self.name, 1024)
 
     def width(self) -> int:
         ramp = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32, 1)

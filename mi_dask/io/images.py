@@ -10,6 +10,7 @@ import numpy as np
 import pyvips
 from PIL import Image
 
+from mi_dask.errors import UnreadableError
 from mi_dask.features.picture import LARGEST_SIDE
 from mi_dask.numeric import Array
 
@@ -24,10 +25,6 @@ _WHITE |= {"char": 2**7 - 1, "short": 2**15 - 1, "int": 2**31 - 1}
 _FORMATS = ("jpeg", "png", "tiff", "webp")
 
 pyvips.cache_set_max(0)  # each image is decoded once, so the cache would only hold memory
-
-
-class UnreadableError(Exception):
-    """A file is no usable image. The message is the reason alone."""
 
 
 @dataclass(frozen=True)

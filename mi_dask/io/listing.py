@@ -9,8 +9,8 @@ from pathlib import Path
 
 from upath import UPath
 
-from mi_dask.errors import InputError
-from mi_dask.io.storage import is_local, locate, read_text, redact
+from mi_dask.errors import InputError, UnreadableError
+from mi_dask.io.storage import file_sizes, is_local, locate, read_bytes, read_text, redact
 
 SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
@@ -42,7 +42,17 @@ class ImageFile:
     landmarks: tuple[float, ...] = ()  # x and y of each of the user's points, in pixels
 
     def read_bytes(self) -> bytes:
-        return (self.path or resources.files("skimage.data") / self.name).read_bytes()
+        """Raises UnreadableError for a fault of this file, and OSError for one of its store."""
+        if self.path is None:
+            return (resources.files("skimage.data") / self.name).read_bytes()
+        try:
+            return read_bytes(self.path)
+        except FileNotFoundError:
+            raise UnreadableError("it does not exist") from None
+        except PermissionError:
+            if not is_local(self.path):  # credentials expire for all files at once
+                raise
+            raise UnreadableError("permission denied") from None
 
     def version(self) -> str:
         """Changes when the file does, and is known without reading it."""
@@ -103,6 +113,10 @@ def files_at(paths: Sequence[UPath]) -> ImageSet:
     return ImageSet(posixpath.basename(root) or "images", _named(paths, root), is_list=True)
 
 
+def folders_of(files: Sequence[ImageFile]) -> list[UPath]:
+    return list(dict.fromkeys(file.path.parent for file in files if file.path))
+
+
 def _common_parent(paths: Sequence[UPath]) -> str:
     return posixpath.commonpath([posixpath.dirname(path.path) for path in paths] or [""])
 
@@ -124,6 +138,13 @@ def _is_image(name: str) -> bool:
 
 
 def _walk(folder: UPath, seen: set[str]) -> Iterator[UPath]:
+    if not is_local(folder):  # one listing, in place of a request for every entry
+        for name in file_sizes(folder):
+            if _is_image(posixpath.basename(name)) and not any(
+                p.startswith(_LITTER) for p in name.split("/")
+            ):
+                yield folder / name
+        return
     if (identity := str(resolve(folder))) in seen:  # links can form a loop
         return
     seen.add(identity)

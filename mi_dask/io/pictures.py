@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mi_dask.errors import UnreadableError
 from mi_dask.features.catalogue import Recipe
 from mi_dask.features.picture import Picture
-from mi_dask.io.images import UnreadableError, picture_of
+from mi_dask.io.images import picture_of
 from mi_dask.io.listing import ImageFile
-from mi_dask.io.storage import redact
 from mi_dask.numeric import Array
 
 _TOGETHER = 16
@@ -25,11 +25,7 @@ class Extracted:
 
 
 def read_picture(file: ImageFile) -> Picture:
-    try:
-        content = file.read_bytes()
-    except OSError as error:
-        raise UnreadableError(redact(error.strerror or "it cannot be opened")) from error
-    pixels, (height, width) = picture_of(content)
+    pixels, (height, width) = picture_of(file.read_bytes())
     landmarks = np.reshape(file.landmarks, (-1, 2)) / (width, height) if file.landmarks else None
     return Picture(pixels, landmarks)
 

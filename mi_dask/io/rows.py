@@ -13,15 +13,17 @@ from upath import UPath
 from zarr.abc.store import ByteRequest, Store
 from zarr.codecs import Crc32cCodec
 from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
 from mi_dask.errors import DamagedError
-from mi_dask.io.storage import is_local, redact
+from mi_dask.io.storage import is_local, redact, write_whole
 from mi_dask.numeric import Array, unit_rows
 
 _BLOCK_BYTES = 48 << 20
 _CHUNKS_PER_BLOCK = 32
 _IMAGE_CHUNK = 512
+_METADATA = "zarr.json"
+_CHECKSUM_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,17 @@ def load(path: UPath, region: Any = ...) -> Array:
         return np.asarray(array[region])
 
 
+def all_whole(folder: UPath, sizes: dict[str, int]) -> bool:
+    """Whether every array below `folder` has all its chunks at full size, given its files' sizes."""
+    for name in (name.removesuffix(_METADATA) for name in sizes if name.endswith(_METADATA)):
+        with _checked(folder / name) as array:
+            full = np.prod(array.chunks) * array.dtype.itemsize + _CHECKSUM_BYTES
+            keys = map(array.metadata.encode_chunk_key, np.ndindex(array.cdata_shape))
+            if any(sizes.get(name + key) != full for key in keys):
+                return False
+    return True
+
+
 def store_at(path: UPath, *, read_only: bool = False) -> Store:
     if is_local(path):
         return LocalStore(path.path, read_only=read_only)  # unlike fsspec's, it writes atomically
@@ -194,17 +207,19 @@ def _create(
     chunks: tuple[int, ...],
     attributes: dict[str, Any] | None = None,
 ) -> None:
+    """An array that a resumed stage has begun to fill stays as it is."""
     # Features hardly compress, so the only codec is a checksum.
+    files: dict[str, Buffer] = {}
     zarr.create_array(
-        store_at(path),
+        MemoryStore(files),
         shape=shape,
         dtype=np.dtype(dtype),
         chunks=tuple(max(side, 1) for side in chunks),
         compressors=Crc32cCodec(),
         chunk_key_encoding={"name": "default", "separator": "."},
         attributes=attributes,
-        overwrite=True,
     )
+    write_whole(path / _METADATA, files[_METADATA].to_bytes())
 
 
 def _writable(path: UPath) -> Any:

@@ -3,13 +3,16 @@
 import json
 import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from upath import UPath
 
-from mi_dask.errors import InputError
+from mi_dask.errors import InputError, RunError
 
+_STORE_CLIENTS = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
 _SECRETS = re.compile(r"(?<=://)[^/@\s]*@")
 _QUERY = re.compile(r"(\bhttps?://[^?\s]*)\?\S*")
 
@@ -19,7 +22,8 @@ def locate(spec: str) -> UPath:
     if "://" not in spec:
         return UPath(Path(spec).expanduser().resolve())
     try:
-        path = UPath(spec)
+        # Other machines write there too, so no listing may be remembered.
+        path = UPath(spec) if spec.startswith("memory:") else UPath(spec, use_listings_cache=False)
         path.fs  # noqa: B018  (loads the store's driver, or fails here and not in a task)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open {redact(spec)}: {error}") from error
@@ -35,9 +39,29 @@ def redact(text: object) -> str:
     return _QUERY.sub(r"\1", _SECRETS.sub("", str(text)))
 
 
+@contextmanager
+def explaining(where: UPath | None = None) -> Iterator[None]:
+    """Turn a store's failure, which is no bug, into a message that names the place."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, OSError) and not type(error).__module__.startswith(_STORE_CLIENTS):
+            raise
+        place = getattr(error, "filename", None) or where
+        cause = str(getattr(error, "strerror", None) or error or type(error).__name__).rstrip(".")
+        denied = isinstance(error, PermissionError) or "credentials" in cause
+        remedy = "Check the credentials and permissions" if denied else "Put that right"
+        message = f"{cause}. {remedy}, and run the command again: finished work is kept."
+        raise RunError(redact(f"{place}: {message}" if place else message)) from error
+
+
+def read_bytes(path: UPath) -> bytes:
+    return bytes(path.fs.cat_file(path.path))
+
+
 def write_whole(path: UPath, content: bytes) -> None:
     if not is_local(path):
-        path.write_bytes(content)  # object stores publish an object only when it is complete
+        path.fs.pipe_file(path.path, content)  # an object appears only when it is complete
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(path.path).with_name(f".{uuid.uuid4().hex}.draft")
@@ -54,9 +78,8 @@ def write_json(path: UPath, value: object) -> None:
 
 def read_json(path: UPath) -> Any:
     """The file's value, or None if it is missing or is not JSON."""
-    path.fs.invalidate_cache()
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return None
 
@@ -64,16 +87,15 @@ def read_json(path: UPath) -> Any:
 def read_text(path: UPath) -> str:
     """A text file of the user's."""
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{redact(path)} is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"cannot read {redact(path)}: {error.strerror or 'not found'}") from error
 
 
 def file_sizes(folder: UPath) -> dict[str, int]:
     """The size of every file below `folder`, by its path from there."""
-    folder.fs.invalidate_cache()
     found = folder.fs.find(folder.path, detail=True)
     return {
         name.removeprefix(folder.path).lstrip("/"): info["size"] for name, info in found.items()
@@ -81,8 +103,7 @@ def file_sizes(folder: UPath) -> dict[str, int]:
 
 
 def remove(path: UPath) -> None:
-    path.fs.invalidate_cache()
-    if path.exists():
+    with suppress(FileNotFoundError):
         path.fs.rm(path.path, recursive=True)
 
 

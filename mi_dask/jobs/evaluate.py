@@ -1,18 +1,20 @@
 import numpy as np
-from distributed import Client
 
 from mi_dask.errors import InputError
 from mi_dask.io.feature_specs import parse_features
 from mi_dask.io.labels import INSTANCE_SETS, Labelled, label_by_layout, label_by_table
 from mi_dask.io.listing import list_images
+from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
-from mi_dask.jobs.two_views import check_inputs, sample_of
+from mi_dask.jobs.two_views import inputs_of, sample_of
 from mi_dask.numeric import Array
 from mi_dask.report.collections import evaluation_section
 from mi_dask.report.record import Report, mean_and_each
 from mi_dask.retrieval.scores import split
-from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import open_run, random_stream, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.run import Run
 from mi_dask.settings.collections import EvaluateSettings
 from mi_dask.stages.evaluation import evaluate_methods
 from mi_dask.stages.features import Supply
@@ -21,24 +23,23 @@ from mi_dask.stages.imitation import options_of
 MOST_IMAGES = 30_000  # a task holds all distances between half of them
 
 
-def evaluate(
-    settings: EvaluateSettings, client: Client | None = None, progress: Progress | None = None
-) -> Report:
+@Command
+def evaluate(settings: EvaluateSettings) -> Job[Report]:
     """Run `mi-dask evaluate`."""
     target = parse_features(settings.target)
     source = target if settings.method == ("target",) else parse_features(settings.source)
     labelled = _labelled(settings)
-    collection, rows = labelled.collection, np.flatnonzero(labelled.labels >= 0)
+    collection, labelled_rows = labelled.collection, np.flatnonzero(labelled.labels >= 0)
     protocol = settings.protocol or ("instances" if settings.dataset in INSTANCE_SETS else "halves")
-    _splits(labelled.labels[rows], protocol, settings)  # refuses before the long work
+    _splits(labelled.labels[labelled_rows], protocol, settings)  # refuses before the long work
     folder = run_folder(settings, collection.name, protocol)
-    check_inputs(folder, collection, target + source)
+    inputs = inputs_of(collection, target + source)
 
-    with open_run(folder, settings, client, progress) as run:
-        if unlabelled := len(collection) - len(rows):
+    def execute(run: Run) -> Report:
+        if unlabelled := len(collection) - len(labelled_rows):
             run.note(f"left out {unlabelled:,} images that have no label.")
         supply = Supply(run, collection, target + source)
-        (rows,) = supply.prepare((target + source, rows))
+        (rows,) = supply.prepare((target + source, labelled_rows))
         labels = labelled.labels[rows]
         splits = _splits(labels, protocol, settings)
         sample = sample_of(supply, source, target, rows, settings)
@@ -61,6 +62,8 @@ def evaluate(
             },
         }
         return finish(run, settings, results, details, [evaluation_section(results, details)])
+
+    return Job(folder, inputs, execute, projections.of_evaluate(len(labelled_rows), target, source))
 
 
 def _labelled(settings: EvaluateSettings) -> Labelled:

@@ -1,5 +1,4 @@
 import numpy as np
-from distributed import Client
 from upath import UPath
 
 from mi_dask.errors import InputError
@@ -7,21 +6,23 @@ from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import array_name, parse_features
 from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
-from mi_dask.io.models import save_names, write_manifest
+from mi_dask.io.models import save_names
 from mi_dask.io.records import save_record
+from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
-from mi_dask.jobs.two_views import check_inputs, require_rows
+from mi_dask.jobs.two_views import inputs_of, require_rows
 from mi_dask.report.record import Report, result
-from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import Facts, fingerprint, open_run, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.run import Facts, Run
 from mi_dask.settings.collections import FeaturesSettings
 from mi_dask.stages.features import Supply
 from mi_dask.stages.outputs import publish_features
 
 
-def extract_features(
-    settings: FeaturesSettings, client: Client | None = None, progress: Progress | None = None
-) -> Report:
+@Command
+def extract_features(settings: FeaturesSettings) -> Job[Report]:
     """Run `mi-dask features`."""
     features = parse_features(settings.features)
     if stored := [feature.array for feature in features if feature.array]:
@@ -30,9 +31,9 @@ def extract_features(
     collection, features = with_landmarks(collection, features, settings.landmarks)
     labels = [feature.label for feature in features]
     folder = run_folder(settings, collection.name)
-    check_inputs(folder, collection, features)
+    inputs = inputs_of(collection, features)
 
-    with open_run(folder, settings, client, progress) as run:
+    def execute(run: Run) -> Report:
         supply = Supply(run, collection, features)
         (rows,) = supply.prepare((features, np.arange(len(collection))))
         require_rows(rows, 1, collection)
@@ -44,10 +45,10 @@ def extract_features(
                 save_record(model / array_name(feature.label), supply.recipe(feature))
             return {}
 
-        inputs = [columns.identity, labels, fingerprint(readable.names)]
-        stage = run.stage("recipes", 1, inputs, describe, in_model=True)
+        parts = [columns.identity, labels, fingerprint(readable.names)]
+        stage = run.stage("recipes", 1, parts, describe, in_model=True)
         publish_features(run, labels, columns, readable.names, stage.identity)
-        write_manifest(folder / "model", "features", {"folder": stage.identity, "features": labels})
+        run.publish_model("features", {"folder": stage.identity, "features": labels})
 
         results = [
             result(collection.name, feature.label, metric, value or 0)
@@ -58,3 +59,5 @@ def extract_features(
             )
         ]
         return finish(run, settings, results, {"images": len(rows), "extracted": supply.extracted})
+
+    return Job(folder, inputs, execute, projections.of_features(len(collection), features))

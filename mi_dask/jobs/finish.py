@@ -6,7 +6,7 @@ from typing import Any
 from mi_dask.io.storage import redact
 from mi_dask.report.page import Section, write_page
 from mi_dask.report.record import Report, Result, write_report
-from mi_dask.runtime.cluster import versions
+from mi_dask.runtime.checks import versions
 from mi_dask.runtime.run import Run
 from mi_dask.settings.common import BatchSettings
 
@@ -18,6 +18,7 @@ def finish(
     details: dict[str, Any],
     sections: Sequence[Section] = (),
 ) -> Report:
+    run.before_replacing()
     report = Report(
         command=settings.command,
         folder=redact(run.folder),

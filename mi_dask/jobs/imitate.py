@@ -1,35 +1,34 @@
 from collections.abc import Sequence
 
 import numpy as np
-from distributed import Client
 
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature, parse_features
 from mi_dask.io.listing import list_images
-from mi_dask.io.models import write_manifest
+from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
-from mi_dask.jobs.two_views import check_inputs, require_rows, sample_of, stable_sample
+from mi_dask.jobs.two_views import inputs_of, require_rows, sample_of, stable_sample
 from mi_dask.report.collections import imitation_section
 from mi_dask.report.record import Report, result
-from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import open_run, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.run import Run
 from mi_dask.settings.collections import ImitateSettings
 from mi_dask.stages.collection_index import index_collection
 from mi_dask.stages.features import Supply
 from mi_dask.stages.imitation import learn_embedding
 
 
-def imitate(
-    settings: ImitateSettings, client: Client | None = None, progress: Progress | None = None
-) -> Report:
+@Command
+def imitate(settings: ImitateSettings) -> Job[Report]:
     """Run `mi-dask imitate`."""
     target, source = parse_features(settings.target), parse_features(settings.source)
     collection = _collection(settings, target)
     folder = run_folder(settings, collection.name)
-    check_inputs(folder, collection, target + source)
+    inputs = inputs_of(collection, target + source)
 
-    with open_run(folder, settings, client, progress) as run:
+    def execute(run: Run) -> Report:
         supply = Supply(run, collection, target + source)
         drawn = stable_sample(
             collection, supply.offered(source + target), settings.sample, run.seed
@@ -48,7 +47,7 @@ def imitate(
             sample.target if len(rows) == len(sampled) else supply.columns("target", target, rows)
         )
         index = index_collection(run, collection.only(rows), everything, recipes, learned)
-        write_manifest(folder / "model", "imitate", {"folder": index.identity})
+        run.publish_model("imitate", {"folder": index.identity})
 
         kept = learned.details["metric"]["kept"]
         costs = {"target": supply.cost(target), "source": supply.cost(source)}
@@ -64,6 +63,10 @@ def imitate(
         details = learned.details | {"index": index.facts} | counts
         run.tasks.progress.say(f"indexed {len(rows):,} images with {details['metric']['method']}")
         return finish(run, settings, results, details, [imitation_section(details)])
+
+    return Job(
+        folder, inputs, execute, projections.of_imitate(settings, len(collection), target, source)
+    )
 
 
 def _collection(settings: ImitateSettings, target: Sequence[Feature]) -> Collection:

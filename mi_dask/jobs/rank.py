@@ -2,47 +2,46 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from distributed import Client
 
 from mi_dask.estimators.rank_model import RankModel
 from mi_dask.io.comparisons import ByAttribute, Split
 from mi_dask.io.feature_specs import Feature, parse_features
 from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
-from mi_dask.io.models import write_manifest
+from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
 from mi_dask.jobs.rank_pairs import all_rows, read_comparisons, restricted, rows_of, scorable_splits
 from mi_dask.jobs.rank_sections import model_sections
-from mi_dask.jobs.two_views import check_inputs, sample_of, stable_sample
+from mi_dask.jobs.two_views import inputs_of, sample_of, stable_sample
 from mi_dask.numeric import Array
 from mi_dask.report.collections import imitation_section
 from mi_dask.report.ranking import Outcome, accuracy_results, accuracy_section
 from mi_dask.report.record import Report
-from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import Facts, Run, open_run, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.run import Facts, Run
 from mi_dask.settings.ranking import RankSettings
 from mi_dask.stages.features import Supply
 from mi_dask.stages.imitation import learn_embedding
 from mi_dask.stages.rankers import Described, Space, decide, fit_rankers, project
 
 
-def rank(
-    settings: RankSettings, client: Client | None = None, progress: Progress | None = None
-) -> Report:
+@Command
+def rank(settings: RankSettings) -> Job[Report]:
     """Run `mi-dask rank`."""
-    comparisons, specs = read_comparisons(settings)
+    given, specs = read_comparisons(settings)
     extra = list_together(settings.unlabelled).files if settings.unlabelled else ()
-    collection, unlabelled = comparisons.collection.joined(extra)
+    collection, given_unlabelled = given.collection.joined(extra)
     collection, features = with_landmarks(collection, parse_features(specs), settings.landmarks)
     source = parse_features(settings.source)
     folder = run_folder(settings, collection.name)
-    check_inputs(folder, collection, features + source)
+    inputs = inputs_of(collection, features + source)
 
-    with open_run(folder, settings, client, progress) as run:
+    def execute(run: Run) -> Report:
         supply = Supply(run, collection, features + source)
-        compared, training = all_rows(comparisons), rows_of(comparisons.train)
+        compared, training = all_rows(given), rows_of(given.train)
         unlabelled = stable_sample(
-            collection, np.setdiff1d(unlabelled, compared), settings.sample, run.seed
+            collection, np.setdiff1d(given_unlabelled, compared), settings.sample, run.seed
         )
         # Features that came as arrays cannot be computed later, so the model keeps every row.
         kept = (
@@ -55,15 +54,13 @@ def rank(
             (features, np.union1d(kept, compared)), (features + source, taught)
         )
 
-        comparisons = restricted(replace(comparisons, collection=collection), rows)
+        comparisons = restricted(replace(given, collection=collection), rows)
         recipes = [supply.recipe(feature) for feature in features]
         images = Described(comparisons.collection, supply.columns("rows", features, rows), recipes)
         spaces = _Spaces(run, settings, supply, features, source, images, rows, taught, unlabelled)
         space, details = spaces.fit(comparisons.train)
         model = fit_rankers(run, images, space, comparisons.train, settings, keep=True)
-        write_manifest(
-            folder / "model", "rank", {"folder": model.identity, "methods": settings.method}
-        )
+        run.publish_model("rank", {"folder": model.identity, "methods": settings.method})
 
         splits, outcomes = scorable_splits(run, comparisons), []
         for number, split in enumerate(splits, start=1):
@@ -89,6 +86,15 @@ def rank(
             *([imitation_section(details)] if source else []),
         ]
         return finish(run, settings, results, details, sections)
+
+    return Job(
+        folder,
+        inputs,
+        execute,
+        projections.of_rank(
+            settings, len(all_rows(given)), len(given_unlabelled), features, source
+        ),
+    )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from mi_dask.io.storage import locate
 from mi_dask.numeric import Array
 from mi_dask.ranking.accuracy import hold_out_images
 from mi_dask.ranking.pairs import Judgements
-from mi_dask.runtime.run import Run, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Run
 from mi_dask.settings.ranking import RankSettings
 
 

@@ -4,10 +4,10 @@ import contextlib
 
 import numpy as np
 
+from mi_dask.errors import UnreadableError
 from mi_dask.estimators.rank_model import RankModel
 from mi_dask.features.gradients import HOG_SIZES, cell_strengths
 from mi_dask.io.comparisons import ByAttribute
-from mi_dask.io.images import UnreadableError
 from mi_dask.io.listing import ImageFile
 from mi_dask.io.pictures import read_picture
 from mi_dask.io.storage import locate

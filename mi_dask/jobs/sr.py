@@ -1,16 +1,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from distributed import Client
-
-from mi_dask.io.models import write_manifest
+from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
 from mi_dask.jobs.sr_images import SrImages
 from mi_dask.metric.teacher import neighbor_counts
 from mi_dask.report.record import Report, Result, mean_and_each
 from mi_dask.report.sr import sr_sections
-from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import Run, Stage, open_run, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.run import Run, Stage
 from mi_dask.settings.fields import short_count
 from mi_dask.settings.sr import SrSettings
 from mi_dask.stages.index import index_patches
@@ -25,20 +24,18 @@ from mi_dask.stages.survey import survey_images
 _Details = dict[str, Any]
 
 
-def sr(
-    settings: SrSettings, client: Client | None = None, progress: Progress | None = None
-) -> Report:
+@Command
+def sr(settings: SrSettings) -> Job[Report]:
     """Run `mi-dask sr`."""
     images = SrImages.named_in(settings)
     folder = run_folder(settings, f"x{settings.scale}", short_count(settings.patches))
-    images.check_outside(folder)
 
-    with open_run(folder, settings, client, progress) as run:
+    def execute(run: Run) -> Report:
         training, tests = images.read(run, settings)
         details: _Details = {}
         models = _train(run, settings, training, details)
         folders = {method: model and model.identity for method, model in models.items()}
-        write_manifest(folder / "model", "sr", {"scale": settings.scale, "methods": folders})
+        run.publish_model("sr", {"scale": settings.scale, "methods": folders})
 
         results: list[Result] = []
         crops: dict[tuple[str, str], Any] = {}
@@ -49,6 +46,8 @@ def sr(
                 results += mean_and_each(dataset, method, "image", scores.by_image())
                 crops[dataset, method] = scores.crops()
         return finish(run, settings, results, details, sr_sections(results, crops, details))
+
+    return Job(folder, images.folders, execute, projections.of_sr(settings, len(images.tests)))
 
 
 def _train(

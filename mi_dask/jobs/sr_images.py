@@ -7,8 +7,9 @@ from typing import Self
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.io.listing import ImageSet, built_in_photographs, list_images
-from mi_dask.runtime.run import Run, check_outside, fingerprint
+from mi_dask.io.listing import ImageSet, built_in_photographs, folders_of, list_images
+from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.run import Run
 from mi_dask.settings.sr import SrSettings
 from mi_dask.stages.lumas import Plane, read_lumas
 from mi_dask.superres.quality import smallest_side
@@ -34,10 +35,11 @@ class SrImages:
             )
         return cls(ImageSet(", ".join(images.name for images in given), files), tests)
 
-    def check_outside(self, folder: UPath) -> None:
-        for images in (self.train, *self.tests.values()):
-            for parent in {file.path.parent for file in images.files if file.path}:
-                check_outside(folder, parent)
+    @property
+    def folders(self) -> list[UPath]:
+        return folders_of(
+            [file for one in (self.train, *self.tests.values()) for file in one.files]
+        )
 
     def read(self, run: Run, settings: SrSettings) -> tuple[list[Plane], dict[str, list[Plane]]]:
         """The training planes, and the test planes of each data set."""

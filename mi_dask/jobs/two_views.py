@@ -8,23 +8,25 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature
+from mi_dask.io.listing import folders_of
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import check_outside, fingerprint
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.settings.collections import SourceSettings
 from mi_dask.stages.features import Supply
 from mi_dask.stages.imitation import Sample
 
 
-def check_inputs(folder: UPath, collection: Collection, features: Sequence[Feature]) -> None:
-    """Everything that can be refused before a cluster starts."""
+def inputs_of(collection: Collection, features: Sequence[Feature]) -> list[UPath]:
+    """The arrays and folders that workers will read. Refuses what cannot be matched to images."""
+    inputs = []
     for feature in features:
         feature.rows_for(collection)
         if feature.array:
-            check_outside(folder, feature.array.path)
+            inputs.append(feature.array.path)
         elif collection.files is None:
             raise InputError(f"{feature.label} is computed from images. Give IMAGES, or an array.")
-    for parent in {file.path.parent for file in collection.files or () if file.path}:
-        check_outside(folder, parent)
+    decodes = not all(feature.array for feature in features)
+    return inputs + (folders_of(collection.files or ()) if decodes else [])
 
 
 def require_rows(rows: Array, least: int, collection: Collection) -> None:

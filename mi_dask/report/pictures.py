@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from mi_dask.io.images import UnreadableError
+from mi_dask.errors import UnreadableError
 from mi_dask.io.listing import ImageFile
 from mi_dask.io.pictures import read_picture
 from mi_dask.io.storage import locate

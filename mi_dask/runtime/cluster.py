@@ -1,26 +1,23 @@
-"""Starting a local cluster or reaching an existing one, and checking that it can do the job."""
+"""Starting a local cluster or reaching an existing one."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
-from upath import UPath
+from distributed.versions import VersionMismatchWarning
 
 from mi_dask.errors import InputError, RunError
-from mi_dask.io.storage import read_json, redact
+from mi_dask.io.storage import locate, read_json, redact
 from mi_dask.settings.common import BatchSettings
 
-# A difference in any of these between machines can change results or stored arrays.
-PACKAGES = ("mi-dask", "dask", "numba", "numpy", "pillow", "pynndescent", "scipy", "zarr")
-
 _CONNECT_SECONDS = 15
-_WORKER_SECONDS = 60
 _WORKER_BYTES = 2 << 30
 _LOCAL_CONFIG = {
     # With Dask's own low threshold, every temporary array is paged in afresh.
@@ -35,19 +32,17 @@ _LOCAL_CONFIG = {
 }
 
 
-def versions() -> dict[str, str]:
-    return {name: metadata.version(name) for name in PACKAGES}
+def names_cluster(settings: BatchSettings) -> bool:
+    return bool(settings.scheduler_file or _address(settings))
 
 
 @contextmanager
 def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
     """The caller's client, a cluster named in the settings, or a local one for this job."""
-    configured = None if settings.workers else dask.config.get("scheduler-address", None)
     if client is not None:
         yield client
-    elif settings.scheduler or settings.scheduler_file or configured:
-        address = None if settings.scheduler_file else settings.scheduler or configured
-        with _reach(address, settings.scheduler_file) as reached:
+    elif names_cluster(settings):
+        with _reach(settings) as reached:
             yield reached
     else:
         with (
@@ -58,48 +53,54 @@ def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
             yield started
 
 
-def check_workers(client: Client, marker: UPath) -> None:
-    """Every worker must run the same code as the client and see the file `marker`."""
-    try:
-        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-    except TimeoutError as error:
-        raise RunError(f"the cluster has had no workers for {_WORKER_SECONDS} s.") from error
-
-    own, expected = versions(), read_json(marker)
-    for worker, answer in client.run(_look_around, marker, on_error="return").items():
-        if isinstance(answer, BaseException):
-            raise RunError(f"worker {worker} cannot run the job: {redact(answer)}")
-        theirs, seen = answer
-        for name in PACKAGES:
-            if theirs[name] != own[name]:
-                raise RunError(
-                    f"worker {worker} has {name} {theirs[name]}, and this machine has "
-                    f"{own[name]}. Install the same version on both."
-                )
-        if seen != expected:
-            raise RunError(
-                f"worker {worker} cannot see {redact(marker.parent)}. "
-                "Give --out a folder or URL that all machines share."
-            )
+def _address(settings: BatchSettings) -> str | None:
+    configured = None if settings.workers else dask.config.get("scheduler-address", None)
+    return settings.scheduler or configured
 
 
-def _look_around(marker: UPath) -> tuple[dict[str, str], Any]:
-    return versions(), read_json(marker)
-
-
-def _reach(address: str | None, file: str | None) -> Client:
-    if file:
-        if not isinstance(written := read_json(UPath(file)), dict) or "address" not in written:
-            raise InputError(f"{file} is not a Dask scheduler file. Is the scheduler running?")
+def _reach(settings: BatchSettings) -> Client:
+    address = _address(settings)
+    if file := settings.scheduler_file:
+        if not isinstance(written := read_json(locate(file)), dict) or "address" not in written:
+            raise InputError(f"{redact(file)} is not a Dask scheduler file. Is one running?")
         address = written["address"]
+    shown, security = redact(address), _security(settings)
+    if security.require_encryption and "://" not in shown:
+        address = f"tls://{address}"
+    elif shown.startswith("tls://") and not security.tls_ca_file:
+        raise InputError(
+            f"{shown} needs a certificate. Give --tls-ca-file, --tls-cert and --tls-key."
+        )
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"cannot use the scheduler {redact(address)}: {error}") from error
-    except OSError as error:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", VersionMismatchWarning)  # checked later, and strictly
+            return Client(
+                address, timeout=_CONNECT_SECONDS, security=security, set_as_default=False
+            )
+    except (OSError, RuntimeError) as error:
+        tls = (
+            ", and that it accepts this certificate"
+            if security.tls_ca_file
+            else ", and whether it needs TLS"
+        )
         raise RunError(
-            f"no Dask scheduler answers at {redact(address)}. Start it or check the address."
+            f"cannot connect to a Dask scheduler at {shown}. Check that it runs{tls}."
         ) from error
+    except (ValueError, TypeError) as error:
+        raise InputError(f"cannot use the scheduler {shown}: {error}") from error
+
+
+def _security(settings: BatchSettings) -> Security:
+    """Dask's own configuration, with the options laid over it."""
+    files = {
+        "tls_ca_file": settings.tls_ca_file,
+        "tls_client_cert": settings.tls_cert,
+        "tls_client_key": settings.tls_key,
+    }
+    given: dict[str, Any] = {name: locate(file).path for name, file in files.items() if file}
+    if missing := [file for file in given.values() if not Path(file).is_file()]:
+        raise InputError(f"{missing[0]} does not exist. Give the cluster's TLS files.")
+    return Security(require_encryption=True, **given) if given else Security()
 
 
 def _local_cluster(workers: int | None) -> LocalCluster:

@@ -5,34 +5,51 @@ import re
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, get_worker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
-from mi_dask.errors import RunError
+from mi_dask.errors import DamagedError, RunError
 from mi_dask.io.rows import Rows
+from mi_dask.io.storage import explaining
 from mi_dask.numeric import Array, Total
+from mi_dask.runtime.checks import Requirements, check_here
+from mi_dask.runtime.journal import Journal, journalled
 from mi_dask.runtime.progress import Progress
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _FAN_IN = 8
-_POLL_SECONDS = 5
+_POLL_SECONDS = 2
 _PATIENCE_SECONDS = 300  # without any worker
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tasks:
     """Tasks take handles to stored arrays and return little. Any of them can be repeated."""
 
-    client: Client
+    client: Client | None  # None runs them here, one after another
     progress: Progress
+    requirements: Requirements | None = None
+    raise_if_stopped: Callable[[], None] = lambda: None
+    _journal: Journal | None = None
+
+    @contextmanager
+    def keeping(self, journal: Journal) -> Iterator[None]:
+        self._journal = journal
+        try:
+            yield
+        finally:
+            self._journal = None
 
     def call(self, label: str, function: Callable[[], _Result]) -> _Result:
         return self.map(label, operator.call, [function])[0]
@@ -80,36 +97,58 @@ class Tasks:
         combine: Callable[[_Result, _Result], _Result] | None,
         costs: Sequence[float] | None = None,
     ) -> list[_Result]:
-        if not items:
-            return []
+        # Bound, so that Dask does not search the items for keys and tasks of its own.
+        calls: list[Callable[[], _Result]] = [partial(function, item) for item in items]
+        if self.client is None or not calls:
+            results = (call() for call in calls)
+            return [reduce(combine, results)] if combine else list(results)
+        if self._journal:
+            entries = self._journal.next_step(len(calls))
+            calls = [
+                partial(journalled, c, *entry) for c, entry in zip(calls, entries, strict=True)
+            ]
+
         prefix = re.sub(r"\W+", "_", label) + "-" + uuid.uuid4().hex
         costs = costs or [1] * len(items)
         mean_cost = sum(costs) / len(costs)
         shares = {f"{prefix}-{number:08}": cost / mean_cost for number, cost in enumerate(costs)}
+        try:
+            return self._compute(self.client, calls, shares, combine)
+        except KilledWorker as error:
+            raise RunError(
+                f"workers kept dying while {label}, last {error.last_worker.address}, probably for "
+                "lack of memory. Give each more, or use fewer; finished work is kept."
+            ) from error
+        except (CancelledError, CommClosedError, ClosedClientError) as error:
+            raise RunError(f"the scheduler was lost while {label}. Run again to resume.") from error
+
+    def _compute(
+        self,
+        client: Client,
+        calls: list[Callable[[], _Result]],
+        shares: dict[str, float],
+        combine: Callable[[_Result, _Result], _Result] | None,
+    ) -> list[_Result]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a model, sent once
-            # Bound, so that Dask does not search the items for keys and tasks of its own.
-            calls = [partial(function, item) for item in items]
-            futures = self.client.map(operator.call, calls, key=list(shares))
+            futures = client.map(partial(_perform, self.requirements), calls, key=list(shares))
         results = list(futures)
         while combine and len(results) > 1:
             groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
-            results = [self.client.submit(reduce, combine, group, pure=False) for group in groups]
+            results = [client.submit(reduce, combine, group, pure=False) for group in groups]
         try:
-            self._wait(futures, shares)
-            return list(self.client.gather(results))
-        except KilledWorker as error:
-            raise RunError(
-                f"workers kept dying while {label}, probably for lack of memory. "
-                "Run again with fewer workers; finished stages are kept."
-            ) from error
-        except CancelledError as error:
-            raise RunError(f"the scheduler was lost while {label}. Run again to resume.") from error
-        finally:
-            if self.client.status == "running":
-                self.client.cancel(results)
+            for future in self._as_they_end(client, futures):
+                self.progress.advance(shares[str(future.key)])
+            for _ in self._as_they_end(client, list(results)):  # a lost worker's are redone
+                pass
+            return list(client.gather(results))
+        except BaseException:
+            if client.status == "running":
+                with suppress(OSError):
+                    client.cancel(results)
+            raise
 
-    def _wait(self, futures: list[Future[Any]], shares: dict[str, float]) -> None:
+    def _as_they_end(self, client: Client, futures: list[Future[Any]]) -> Iterator[Future[Any]]:
         """Raises the first failure at once. Empties `futures`, so that workers can drop shares."""
         ended: SimpleQueue[Future[Any]] = SimpleQueue()
         remaining = len(futures)
@@ -117,12 +156,13 @@ class Tasks:
             futures.pop().add_done_callback(ended.put)
         staffed = time.monotonic()
         while remaining:
+            self.raise_if_stopped()
             try:
                 future = ended.get(timeout=_POLL_SECONDS)
             except Empty:
-                if self.client.status != "running":
+                if client.status != "running":
                     raise CancelledError from None
-                if self.client.nthreads():
+                if client.nthreads():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > _PATIENCE_SECONDS:
                     raise RunError(
@@ -131,9 +171,20 @@ class Tasks:
                 continue
             if future.status in ("error", "cancelled"):
                 future.result()
-            staffed = time.monotonic()
-            remaining -= 1
-            self.progress.advance(shares[str(future.key)])
+            staffed, remaining = time.monotonic(), remaining - 1
+            yield future
+
+
+def _perform(requirements: Requirements | None, call: Callable[[], _Result]) -> _Result:
+    try:
+        if requirements:
+            check_here(requirements)
+        with explaining(requirements and requirements.status.parent):
+            return call()
+    except DamagedError:
+        raise
+    except RunError as error:
+        raise RunError(f"worker {get_worker().address}: {error}") from None
 
 
 def batches(items: Sequence[_Item], most: int = 64) -> list[Sequence[_Item]]:

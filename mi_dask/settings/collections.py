@@ -14,6 +14,7 @@ from mi_dask.settings.fields import (
     some_of,
 )
 from mi_dask.settings.graph import Distance
+from mi_dask.settings.runs import RunFolder
 
 Imitation = Literal["auto", "mi", "mi-kernel"]
 Method = Literal["target", "source", "mi", "mi-kernel", "regression", "cca", "kiss", "lmnn", "mlr"]
@@ -21,7 +22,6 @@ Protocol = Literal["halves", "classes", "instances"]
 Dataset = Literal["scene15", "curet", "caltech101", "event8", "holidays", "ukbench"]
 
 SomeImages = Annotated[str | None, AsPath, Shown("[IMAGES]", is_path=True)]
-RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
 Landmarks = Annotated[str | None, AsPath, Shown("CSV|MODEL.dat", is_path=True)]
 Sheet = Annotated[str | None, AsPath, Shown("FILE.html", is_path=True)]
 

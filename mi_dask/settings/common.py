@@ -12,6 +12,8 @@ Manifold = Literal["lap", "lle"]
 Solver = Literal["chunked", "eigenfunction"]
 Scaling = Literal["auto", "unit", "weighted"]
 
+LocalFile = Annotated[str | None, AsPath, Shown("FILE", is_path=True)]
+
 MOST_NEIGHBORS = 1000
 
 
@@ -57,8 +59,17 @@ class BatchSettings(Settings):
     scheduler: Annotated[str | None, Shown("ADDRESS")] = None
     """Use this Dask scheduler. DASK_SCHEDULER_ADDRESS does the same."""
 
-    scheduler_file: Annotated[str | None, AsPath, Shown("FILE", is_path=True)] = None
+    scheduler_file: LocalFile = None
     """Use the Dask scheduler that wrote this file."""
+
+    tls_ca_file: LocalFile = None
+    """The authority that signed the cluster's certificates. Dask's configuration serves too."""
+
+    tls_cert: LocalFile = None
+    """This client's certificate."""
+
+    tls_key: LocalFile = None
+    """Its key, unless the certificate's file holds that."""
 
     seed: Annotated[int, Field(ge=0), Shown("N")] = 0
     """Decides every random choice."""

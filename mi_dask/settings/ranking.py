@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mi_dask.settings.collections import Landmarks, RunFolder, SourceSettings
+from mi_dask.settings.collections import Landmarks, SourceSettings
 from mi_dask.settings.common import MOST_NEIGHBORS, Settings
 from mi_dask.settings.fields import (
     METHOD_LIST,
@@ -14,6 +14,7 @@ from mi_dask.settings.fields import (
     one_of,
     some_of,
 )
+from mi_dask.settings.runs import RunFolder
 
 Method = Literal["global", "local", "local-itml"]
 Dataset = Literal["osr", "pubfig", "zap50k-1", "zap50k-2", "lfw10"]

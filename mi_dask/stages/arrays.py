@@ -10,7 +10,8 @@ from upath import UPath
 from mi_dask.io.arrays import UserArray
 from mi_dask.io.rows import Layout, Rows
 from mi_dask.numeric import Array, unit_rows
-from mi_dask.runtime.run import Facts, Run, Stage, digest_of, fingerprint
+from mi_dask.runtime.identity import digest_of, fingerprint
+from mi_dask.runtime.run import Facts, Run, Stage
 
 
 @dataclass(frozen=True)

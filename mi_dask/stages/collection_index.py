@@ -15,7 +15,8 @@ from mi_dask.io.rows import Layout, Rows
 from mi_dask.neighbors.cells import CellIndex, cell_count
 from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, kmeans
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, fingerprint, random_stream
+from mi_dask.runtime.identity import fingerprint, random_stream
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.features import Columns, derive_rows
 from mi_dask.stages.graph import Sample, find_truth
 from mi_dask.stages.imitation import Learned

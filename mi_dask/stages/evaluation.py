@@ -14,7 +14,8 @@ from mi_dask.numeric import Array
 from mi_dask.retrieval.baselines import fit_baseline
 from mi_dask.retrieval.scores import retrieval_scores
 from mi_dask.retrieval.unlearned import euclidean, usual_distances
-from mi_dask.runtime.run import Facts, Run, digest_of
+from mi_dask.runtime.identity import digest_of
+from mi_dask.runtime.run import Facts, Run
 from mi_dask.stages.imitation import Sample
 
 

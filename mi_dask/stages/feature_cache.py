@@ -22,7 +22,8 @@ from mi_dask.io.listing import ImageFile, built_in_photographs
 from mi_dask.io.pictures import extract, read_picture
 from mi_dask.io.rows import load, save
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import Facts, Run, Stage, fingerprint
+from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.runtime.tasks import batches
 
 _KEYS = "keys.json"
@@ -99,6 +100,8 @@ def fill_caches(
     for row, numbers in needs.items():
         groups[tuple(numbers)].append(row)
 
+    if needs:
+        run.before_replacing("features")
     plan = [(numbers, rows) for numbers, group in groups.items() for rows in batches(group, _BATCH)]
     work = [
         _Batch(
@@ -125,11 +128,12 @@ def fill_caches(
     return extracted
 
 
-def drop_stale(caches: Sequence[FeatureCache], keys: Sequence[str]) -> None:
+def drop_stale(run: Run, caches: Sequence[FeatureCache], keys: Sequence[str]) -> None:
     """Delete the segments that hold none of the current images."""
-    for cache in caches:
+    for cache in caches if run.monitor else ():
         live = {cache.places[key].segment for key in keys if key in cache.places}
         for segment in cache.costs.keys() - live:
+            run.before_replacing()
             storage.remove(cache.folder / segment)
 
 
@@ -165,7 +169,7 @@ def _keys(files: Sequence[ImageFile]) -> list[str]:
     def key(file: ImageFile) -> str:
         try:
             return fingerprint(file.version())
-        except OSError:
+        except FileNotFoundError:
             return ""  # in no cache, so reading it is tried and names the cause
 
     return [key(file) for file in files]

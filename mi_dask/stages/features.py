@@ -13,7 +13,8 @@ from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature
 from mi_dask.io.rows import Layout, Rows
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import Facts, Run, digest_of, fingerprint
+from mi_dask.runtime.identity import digest_of, fingerprint
+from mi_dask.runtime.run import Facts, Run
 from mi_dask.stages import feature_cache
 from mi_dask.stages.feature_cache import FeatureCache
 
@@ -70,7 +71,7 @@ class Supply:
             self.extracted += feature_cache.fill_caches(
                 self._run, self._collection.files or (), self._keys, pairs
             )
-            feature_cache.drop_stale(list(self._caches.values()), self._keys)
+            feature_cache.drop_stale(self._run, list(self._caches.values()), self._keys)
         return [self._complete(features, rows) for features, rows in needs]
 
     def columns(self, name: str, features: Sequence[Feature], rows: Array) -> Columns:

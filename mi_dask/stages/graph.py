@@ -13,7 +13,8 @@ from mi_dask.neighbors.graph import ENOUGH_RECALL, RECALL_ROWS, attempts
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.partition import Partition, plan_partition
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.graph_search import Search, StoredNeighbors, search_exactly, search_in_parts
 
 _PILOT_ROWS = 600
@@ -51,8 +52,7 @@ def build_graph(
 ) -> Graph:
     """Each row's `k` nearest others, or all others if there are fewer."""
     k = min(k, len(rows) - 1)
-    fitting = max(_PART_BYTES // (4 * rows.shape[1]), 1000)
-    part_rows = min(part_rows, fitting, max(len(rows) // 2, _WORTH_SPLITTING))
+    part_rows = part_size(len(rows), rows.shape[1], part_rows)
     ladder = attempts(kernel, len(rows))
 
     def build(folder: UPath) -> Facts:
@@ -68,7 +68,9 @@ def build_graph(
             partition = run.tasks.call("planning the graph's parts", plan)
             if partition is None:
                 continue
-            sums, copies = search_in_parts(run.tasks, search, partition, folder / SCRATCH / "parts")
+            sums, copies = search_in_parts(
+                run.tasks, search, partition, folder / SCRATCH / f"parts-{effort}"
+            )
             split = {"parts": len(partition.centres), "copies": round(copies, 2)}
             estimate = run.tasks.call("checking recall", partial(_recall, lists, check))
             if estimate >= ENOUGH_RECALL:
@@ -87,6 +89,11 @@ def build_graph(
     if graph.stage.facts["kernel"] != ladder[0][0]:
         run.note(f"{ladder[0][0]} cannot reach a recall of 0.9 here, so the search was exact.")
     return graph
+
+
+def part_size(rows: int, width: int, most: int) -> int:
+    fitting = max(_PART_BYTES // (4 * width), 1000)
+    return min(most, fitting, max(rows // 2, _WORTH_SPLITTING))
 
 
 def find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:

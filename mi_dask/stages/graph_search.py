@@ -14,7 +14,7 @@ from mi_dask.neighbors.kmeans import group
 from mi_dask.neighbors.lists import MISSING, Neighbors
 from mi_dask.neighbors.partition import Partition
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import random_stream
+from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.stages.shuffle import spans_between
 

@@ -11,7 +11,8 @@ from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
 from mi_dask.metric.solve import Metric, solve
 from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, judge, make_folds
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.collections import SourceSettings
 from mi_dask.settings.common import MetricSettings
 from mi_dask.stages.features import Columns, derive_rows

@@ -11,7 +11,8 @@ from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import cell_count
 from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, kmeans
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.patch_metric import ChosenMetric
 from mi_dask.stages.patches import PatchSet
 from mi_dask.stages.regressors import Regressors

@@ -7,9 +7,8 @@ from functools import partial
 
 from upath import UPath
 
-from mi_dask.errors import InputError
-from mi_dask.io import storage
-from mi_dask.io.images import UnreadableError, pages_of
+from mi_dask.errors import InputError, UnreadableError
+from mi_dask.io.images import pages_of
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.rows import save_plane
 from mi_dask.runtime.run import Facts, Run
@@ -39,8 +38,8 @@ def read_lumas(run: Run, name: str, images: ImageSet) -> list[Plane]:
     hashed = run.tasks.map(f"checking {images.name}", _hash_all, batches(images.files))
     files: dict[ImageFile, str] = {}
     for file, digest in zip(images.files, (d for batch in hashed for d in batch), strict=True):
-        if isinstance(digest, OSError):
-            run.skip(str(file), storage.redact(digest.strerror or "it cannot be opened"))
+        if isinstance(digest, UnreadableError):
+            run.skip(str(file), str(digest))
         else:
             files[file] = digest
     distinct = sorted({digest: file for file, digest in files.items()}.items())
@@ -69,12 +68,12 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _hash_all(files: Sequence[ImageFile]) -> list[str | OSError]:
-    digests: list[str | OSError] = []
+def _hash_all(files: Sequence[ImageFile]) -> list[str | UnreadableError]:
+    digests: list[str | UnreadableError] = []
     for file in files:
         try:
             digests.append(_digest(file.read_bytes()))
-        except OSError as error:
+        except UnreadableError as error:
             digests.append(error)
     return digests
 

@@ -53,9 +53,11 @@ def publish_features(
 @contextmanager
 def _publishing(run: Run, name: str, attributes: Facts) -> Iterator[UPath]:
     draft = run.folder / "stages" / name
+    run.before_replacing()
     storage.remove(draft)
     zarr.create_group(store_at(draft), attributes=attributes)
     yield draft
+    run.before_replacing()
     storage.replace_folder(draft, run.folder / name)
 
 

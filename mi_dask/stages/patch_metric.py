@@ -8,7 +8,8 @@ from upath import UPath
 
 from mi_dask.io.models import load_metric, save_metric
 from mi_dask.metric.solve import SCALINGS, Metric, solve
-from mi_dask.runtime.run import Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.stages.patches import PatchSet
 from mi_dask.stages.regressors import Regressors
 from mi_dask.stages.scatter import ALL, TRAINING, Scatters

@@ -12,7 +12,8 @@ from mi_dask.errors import RunError
 from mi_dask.io.rows import Layout, Rows, UnitRows
 from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, chain, kmeans
 from mi_dask.numeric import Array, unit_rows
-from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.shuffle import write_by_cell
 from mi_dask.stages.survey import Survey, ViewSpec
 from mi_dask.superres.patches import PATCH

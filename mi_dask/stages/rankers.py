@@ -19,7 +19,8 @@ from mi_dask.metric.embedding import Embedding, fit_projection
 from mi_dask.numeric import Array
 from mi_dask.ranking.pairs import Judgements
 from mi_dask.ranking.ranker import Ranker, fit_ranker
-from mi_dask.runtime.run import Facts, Run, Stage, digest_of, fingerprint, random_stream
+from mi_dask.runtime.identity import digest_of, fingerprint, random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.ranking import RankSettings
 from mi_dask.stages.features import Columns, write_derived
 

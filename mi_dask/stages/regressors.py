@@ -9,7 +9,8 @@ from upath import UPath
 from mi_dask.io.rows import Rows, load, save
 from mi_dask.neighbors.kmeans import kmeans
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.stages.patches import PatchSet
 from mi_dask.superres import jor
 

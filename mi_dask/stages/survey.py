@@ -12,7 +12,8 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.io.rows import load, save
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import Facts, Run, Stage, random_stream
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.runtime.tasks import batches
 from mi_dask.stages.lumas import Plane
 from mi_dask.superres.patches import WINDOW, fit_projection

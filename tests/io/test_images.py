@@ -9,7 +9,8 @@ import pyvips
 from PIL import Image
 from support import scene
 
-from mi_dask.io.images import UnreadableError, pages_of, picture_of
+from mi_dask.errors import UnreadableError
+from mi_dask.io.images import pages_of, picture_of
 
 
 def encoded(image, kind, **options):

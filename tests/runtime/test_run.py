@@ -11,7 +11,8 @@ from mi_dask.errors import DamagedError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import redact, write_json
 from mi_dask.runtime.cluster import check_workers
-from mi_dask.runtime.run import open_run, run_folder
+from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.job import open_run
 
 
 def build(folder):

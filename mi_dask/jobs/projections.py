@@ -1,0 +1,178 @@
+"""Each job's stages with their expected bytes, worked out from sizes alone."""
+
+from collections.abc import Sequence
+
+from mi_dask.io.feature_specs import Feature
+from mi_dask.io.rows import Layout
+from mi_dask.neighbors.graph import attempts
+from mi_dask.runtime.plan import Projected
+from mi_dask.settings.collections import ImitateSettings
+from mi_dask.settings.common import KernelSettings, MetricSettings
+from mi_dask.settings.graph import GraphSettings
+from mi_dask.settings.ranking import RankSettings
+from mi_dask.settings.sr import SrSettings
+from mi_dask.stages.graph import part_size
+
+_PATCH_FEATURES = 30
+_NEIGHBORS = 40
+_EMBEDDED = 128
+_NETWORK_BYTES = 600e6
+_BLOCK_COPIES = 6  # that a task holds at once
+
+
+def of_sr(settings: SrSettings, test_sets: int) -> list[Projected]:
+    count, pixels = settings.patches, (3 * settings.scale) ** 2
+    block = _block_bytes(count, pixels + _PATCH_FEATURES)
+    numbers = [f"-{n + 1}" for n in range(test_sets)] if test_sets > 1 else [""]
+    stages = [Projected(f"test-images{number}") for number in numbers[:test_sets]]
+    stages += [Projected("images")] if settings.learned or not test_sets else []
+    if settings.learned:
+        stored = 4 * count * (pixels + _PATCH_FEATURES + 1)
+        stages += [
+            Projected("survey", ("images",)),
+            Projected("patches", ("survey",), stored, stored, block),
+        ]
+    if any(method.endswith("-mi") for method in settings.learned):
+        stages += _metric(settings, "patches", count, pixels, _PATCH_FEATURES)
+    if any(method.startswith("jor") for method in settings.learned):
+        stages.append(Projected("regressors", ("patches",), 0, 21e6 * count / 2**17, block))
+    for method in settings.learned:
+        needs = ("patches", "regressors") if method.startswith("jor") else ("patches",)
+        if method.endswith("-mi"):
+            stages.append(Projected(f"metric-{method}", (*needs, "metric")))
+        kept = 64 if method.startswith("jor") else 4 * (_PATCH_FEATURES + pixels)
+        stored = count * (4 * _PATCH_FEATURES + kept)
+        stages.append(
+            Projected(f"index-{method}", (*needs, f"metric-{method}"), stored, stored, block)
+        )
+    return stages + [
+        Projected(
+            f"score-{method}{n}", (f"index-{method}", f"test-images{n}" if test_sets else "images")
+        )
+        for n in numbers
+        for method in settings.method
+    ]
+
+
+def of_graph(settings: GraphSettings, rows: int, width: int) -> list[Projected]:
+    return [
+        _rows("rows", "", rows, width),
+        _graph(settings, "rows", rows, width, settings.neighbors),
+        Projected("graph.zarr", ("graph",), 8 * rows * settings.neighbors),
+    ]
+
+
+def of_features(rows: int, features: Sequence[Feature]) -> list[Projected]:
+    return [
+        *_extraction((features, rows)),
+        _rows("rows", "features", rows, _width(features)),
+        Projected("recipes", ("rows",)),
+        _rows("features.zarr", "rows", rows, _width(features)),
+    ]
+
+
+def of_imitate(
+    settings: ImitateSettings, rows: int, target: Sequence[Feature], source: Sequence[Feature]
+) -> list[Projected]:
+    sample, points = min(rows, settings.sample), 4 * rows * min(_width(target), 2 * _EMBEDDED)
+    return [
+        *_extraction((target, rows), (source, sample)),
+        *_imitation(settings, sample, target, source),
+        *([_rows("target", "features", rows, _width(target))] if sample < rows else []),
+        Projected("points", ("embedding", "target"), points, 0, _block_bytes(rows, _width(target))),
+        Projected("index", ("points",), points, points),
+    ]
+
+
+def of_evaluate(rows: int, target: Sequence[Feature], source: Sequence[Feature]) -> list[Projected]:
+    memory = 3 * rows**2 + 16 * rows * (_width(target) + _width(source))
+    return [
+        *_extraction((target, rows), (source, rows)),
+        _rows("source", "features", rows, _width(source)),
+        _rows("sample", "features", rows, _width(target)),
+        Projected("scores", ("source", "sample"), memory=memory),
+    ]
+
+
+def of_rank(
+    settings: RankSettings,
+    rows: int,
+    unlabelled: int,
+    features: Sequence[Feature],
+    source: Sequence[Feature],
+) -> list[Projected]:
+    extra, width = min(unlabelled, settings.sample), _width(features)
+    space = [Projected("pca", ("rows",), memory=24 * min(rows, 4000) * width)]
+    kept = _EMBEDDED if source else min(settings.components, rows, width)
+    return [
+        *_extraction((features, rows + extra), (source, rows + extra)),
+        _rows("rows", "features", rows, width),
+        *(_imitation(settings, rows + extra, features, source) if source else space),
+        Projected(
+            "rankers", ("rows", "pca", "embedding"), 4 * kept * (rows + width), 0, 24 * rows * kept
+        ),
+        *(Projected(f"score-{method}", ("rankers",)) for method in settings.method),
+    ]
+
+
+def _imitation(
+    settings: MetricSettings, rows: int, target: Sequence[Feature], source: Sequence[Feature]
+) -> list[Projected]:
+    wide, narrow = _width(source), _width(target)
+    return [
+        _rows("source", "features", rows, wide),
+        _rows("sample", "features", rows, narrow),
+        Projected("choice", ("source", "sample"), memory=30 * min(rows, 6000) * (wide + narrow)),
+        _rows("source-rows", "source", rows, wide),
+        _rows("target-rows", "choice", rows, min(narrow, 1000)),
+        *_metric(settings, "source-rows", rows, wide, min(narrow, 1000)),
+        Projected("embedding", ("choice", "metric"), memory=20 * min(rows, 20_000) * (wide + 1000)),
+    ]
+
+
+def _metric(
+    settings: MetricSettings, after: str, rows: int, wide: int, narrow: int
+) -> list[Projected]:
+    memory = min(8 * rows * narrow, 1e9)
+    metric = Projected("metric", (after, "graph", "target-rows"), memory=memory)
+    if settings.solver == "eigenfunction":
+        return [metric]
+    return [_graph(settings, after, rows, wide, settings.neighbors or _NEIGHBORS), metric]
+
+
+def _graph(settings: KernelSettings, after: str, rows: int, width: int, k: int) -> Projected:
+    if attempts(settings.graph, rows)[0][0] == "exact":
+        return Projected("graph", (after,), 8 * rows * k, 0, _block_bytes(rows, width))
+    part = part_size(rows, width, settings.part_rows)
+    copies = 1 if rows <= part else 2 if rows <= 4 * part else 4
+    largest = min(rows, 2 * part)
+    return Projected(
+        "graph",
+        (after,),
+        8 * rows * k,
+        rows * copies * (4 * width + 8 * k),
+        largest * (8 * width + 36 * k),
+    )
+
+
+def _extraction(*needs: tuple[Sequence[Feature], int]) -> list[Projected]:
+    computed = [
+        (feature, rows) for features, rows in needs for feature in features if not feature.array
+    ]
+    networks = sum(bool(feature.recipe and feature.recipe.is_deep) for feature, _ in computed)
+    disk = sum(4 * rows * _width([feature]) for feature, rows in computed)
+    return [Projected("features", (), disk, 0, networks * _NETWORK_BYTES)] if computed else []
+
+
+def _rows(name: str, after: str, rows: int, width: int) -> Projected:
+    return Projected(name, (after,), 4 * rows * width, 0, _block_bytes(rows, width))
+
+
+def _block_bytes(rows: int, width: int) -> float:
+    return _BLOCK_COPIES * 4 * width * min(rows, Layout.of(rows, 4 * width).block)
+
+
+def _width(features: Sequence[Feature]) -> int:
+    return sum(
+        f.array.shape[1] if f.array else f.recipe.usual_width if f.recipe else 0 for f in features
+    )

@@ -1,0 +1,32 @@
+import time
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io.storage import locate, redact
+from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel
+from mi_dask.settings.runs import CancelSettings, StatusSettings
+
+_AWAITED_SECONDS = 15
+
+
+def status(settings: StatusSettings) -> Status:
+    """Run `mi-dask status`."""
+    return _status_of(locate(settings.run))
+
+
+def cancel(settings: CancelSettings) -> Status:
+    """Run `mi-dask cancel`. It waits a little for the job to stop."""
+    folder, deadline = locate(settings.run), time.monotonic() + _AWAITED_SECONDS
+    if (found := _status_of(folder)).state in ACTIVE:
+        request_cancel(folder, found)
+    while found.state in ACTIVE and not found.has_died and time.monotonic() < deadline:
+        time.sleep(0.5)
+        found = _status_of(folder)
+    return found
+
+
+def _status_of(folder: UPath) -> Status:
+    if (found := read_status(folder)) is None:
+        raise InputError(f"no job has been started in {redact(folder)}. Give a command's --out.")
+    return found

@@ -1,0 +1,68 @@
+"""What a worker must have in common with the client before it may take part in a job."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+
+from distributed import Client
+from upath import UPath
+
+from mi_dask.errors import RunError
+from mi_dask.io.storage import explaining, read_json, redact
+
+# A difference in any of these between machines can change results or stored arrays.
+PACKAGES = ("mi-dask", "dask", "numba", "numpy", "pillow", "pynndescent", "scipy", "zarr")
+
+_WORKER_SECONDS = 60
+
+
+def versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in PACKAGES}
+
+
+@dataclass(frozen=True)
+class Requirements:
+    versions: tuple[tuple[str, str], ...]
+    status: UPath  # a file that names this very job, so that no stale copy of the run passes
+    job: str
+    inputs: tuple[UPath, ...]
+
+
+def check_workers(client: Client, requirements: Requirements) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError as error:
+        raise RunError(
+            f"the cluster has had no workers for {_WORKER_SECONDS} s. Start some."
+        ) from error
+    for worker, answer in client.run(check_here, requirements, on_error="return").items():
+        if isinstance(answer, RunError):
+            raise RunError(f"worker {worker}: {answer}")
+        if isinstance(answer, BaseException):
+            raise RunError(
+                f"worker {worker} cannot run the job ({redact(answer)}). Install the same "
+                "mi-dask and extras on it."
+            )
+
+
+@cache
+def check_here(requirements: Requirements) -> None:
+    """Every task calls this too, for workers that join later. Only a pass is remembered."""
+    own = versions()
+    for name, wanted in requirements.versions:
+        if own[name] != wanted:
+            raise RunError(
+                f"it has {name} {own[name]}, and the client {wanted}. Install the same on both."
+            )
+    with explaining(requirements.status.parent):
+        if (read_json(requirements.status) or {}).get("job") != requirements.job:
+            raise RunError(
+                f"it cannot see {redact(requirements.status.parent)}. "
+                "Give --out a folder or URL that all machines share."
+            )
+    for path in requirements.inputs:
+        with explaining(path):
+            if not path.exists():
+                raise RunError(
+                    f"it cannot see {redact(path)}. Put the inputs where all machines can."
+                )

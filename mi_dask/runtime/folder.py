@@ -1,0 +1,74 @@
+"""Where a run lives, and which files there are its own."""
+
+import re
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io import storage
+from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.status import CANCEL, STATUS
+from mi_dask.settings.common import BatchSettings
+
+RECORD = "stage.json"
+
+_MARKER = "run.json"
+_HOMES = ("stages", "model")
+_OWNED = (
+    *_HOMES,
+    _MARKER,
+    STATUS,
+    CANCEL,
+    "report.json",
+    "report.html",
+    "graph.zarr",
+    "features.zarr",
+)
+_STAGE_FOLDER = re.compile(r"[a-z0-9-]+-[0-9a-f]{16}")
+_WHERE = set(BatchSettings.model_fields) - {"seed"}  # settings that change no result
+
+
+def run_folder(settings: BatchSettings, *words: str) -> UPath:
+    """Where the run goes. Default names differ with the settings, so no run replaces another."""
+    digest = fingerprint(settings.model_dump(exclude=_WHERE))[:6]
+    name = re.sub(r"[^\w.]+", "-", "-".join([settings.command, *words])[:80], flags=re.ASCII)
+    return storage.locate(settings.out or f"runs/{name}-{digest}")
+
+
+def check_outside(folder: UPath, path: UPath) -> None:
+    """Refuse an input that lies among the files which a run in `folder` replaces."""
+    if any(path.is_relative_to(folder / name) for name in _OWNED):
+        raise InputError(f"the run would replace its input {storage.redact(path)}. Change --out.")
+
+
+def claim(folder: UPath, command: str) -> None:
+    """Mark the folder as this command's, unless that would put other files at risk."""
+    shown = storage.redact(folder)
+    try:
+        marker = storage.read_json(folder / _MARKER)
+        if isinstance(marker, dict) and "mi-dask" in marker:
+            if marker["mi-dask"] != command:
+                raise InputError(
+                    f"{shown} is a run of `mi-dask {marker['mi-dask']}`. Change --out."
+                )
+        elif foreign := [name for name in _OWNED if (folder / name).exists()]:
+            raise InputError(f"{shown} has a {foreign[0]} that is not mi-dask's. Change --out.")
+        else:
+            storage.write_json(folder / _MARKER, {"mi-dask": command})
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror or error
+        raise InputError(f"cannot write to {shown}: {storage.redact(reason)}.") from error
+
+
+def stage_folders(folder: UPath) -> list[UPath]:
+    found = (
+        path for home in _HOMES if (folder / home).is_dir() for path in (folder / home).iterdir()
+    )
+    return [path for path in found if _STAGE_FOLDER.fullmatch(path.name)]
+
+
+def finished_stages(folder: UPath) -> set[str]:
+    """Their names."""
+    return {
+        path.name.rpartition("-")[0] for path in stage_folders(folder) if (path / RECORD).exists()
+    }

@@ -1,0 +1,145 @@
+"""A job whose inputs have been checked, and the three things to do with it: run, plan or submit."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
+
+from distributed import Client, fire_and_forget, worker_client
+from upath import UPath
+
+from mi_dask.errors import DamagedError, InputError, RunError
+from mi_dask.io import storage
+from mi_dask.runtime.checks import Requirements, check_workers, versions
+from mi_dask.runtime.cluster import connect, names_cluster
+from mi_dask.runtime.folder import check_outside, claim, finished_stages
+from mi_dask.runtime.plan import Plan, Projected, UnfinishedError, actions
+from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.run import Run
+from mi_dask.runtime.status import STATUS, Status, monitoring
+from mi_dask.runtime.tasks import Tasks
+from mi_dask.settings.common import BatchSettings
+
+_Settings = TypeVar("_Settings", bound=BatchSettings)
+_Outcome = TypeVar("_Outcome")
+
+_INPUTS_PROBED = 4
+
+
+@dataclass(frozen=True)
+class Job(Generic[_Outcome]):
+    """All its paths are absolute, so it means the same wherever it is sent."""
+
+    folder: UPath
+    inputs: Sequence[UPath]  # arrays, and the folders that hold images
+    execute: Callable[[Run], _Outcome]
+    projected: Sequence[Projected]
+
+    def requirements(self, identity: str) -> Requirements:
+        probed = self.inputs[:: -(-len(self.inputs) // _INPUTS_PROBED) or 1]
+        return Requirements(
+            tuple(versions().items()), self.folder / STATUS, identity, tuple(probed)
+        )
+
+
+class Command(Generic[_Settings, _Outcome]):
+    """Makes a batch command of a function that checks settings and returns their job."""
+
+    def __init__(self, prepare: Callable[[_Settings], Job[_Outcome]]) -> None:
+        self._prepare = prepare
+        self.__doc__ = prepare.__doc__
+
+    def __call__(
+        self, settings: _Settings, client: Client | None = None, progress: Progress | None = None
+    ) -> _Outcome:
+        job = self._checked(settings)
+        with open_run(job, settings, client, progress) as run:
+            return job.execute(run)
+
+    def plan(self, settings: _Settings) -> Plan:
+        """What it would do. This reads the inputs, but writes nothing and starts no cluster."""
+        job = self._checked(settings)
+        run, missing = Run(job.folder, Tasks(None, Progress()), settings.seed), None
+        with storage.explaining(job.folder):
+            if stored := finished_stages(job.folder):
+                try:
+                    job.execute(run)
+                except UnfinishedError as reached:
+                    missing = reached.stage
+        reused = {stage.name for stage in run.stages}
+        return Plan(storage.redact(job.folder), actions(job.projected, reused, missing, stored))
+
+    def submit(self, settings: _Settings, client: Client | None = None) -> str:
+        """Hand the whole job to an existing cluster, and return its run's folder."""
+        if client is None and not names_cluster(settings):
+            raise InputError("--detach needs an existing cluster: give --scheduler.")
+        job, status = self._checked(settings), Status(settings.command, uuid.uuid4().hex, "queued")
+        with connect(settings, client) as reached:
+            with storage.explaining(job.folder):
+                claim(job.folder, settings.command)
+                with monitoring(job.folder, status, Progress(), ending="queued"):
+                    check_workers(reached, job.requirements(status.job))
+            drive = partial(_drive, job, settings, status.job)
+            future = reached.submit(drive, key=f"mi_dask_{settings.command}-{status.job}")
+            fire_and_forget(future)
+            # Messages to the scheduler keep their order: once this has run, it has the job too.
+            reached.submit(bool, pure=False, priority=1).result()
+        return storage.redact(job.folder)
+
+    def _checked(self, settings: _Settings) -> Job[_Outcome]:
+        with storage.explaining():
+            job = self._prepare(settings)
+        for path in job.inputs:
+            check_outside(job.folder, path)
+        return job
+
+
+@contextmanager
+def open_run(
+    job: Job[_Outcome],
+    settings: BatchSettings,
+    client: Client | None,
+    progress: Progress | None,
+    identity: str | None = None,
+) -> Iterator[Run]:
+    started, status = time.perf_counter(), Status(settings.command, identity or uuid.uuid4().hex)
+    with storage.explaining(job.folder):
+        claim(job.folder, settings.command)
+        with (
+            monitoring(job.folder, status, progress or Progress()) as monitor,
+            storage.explaining(job.folder),
+            connect(settings, client) as reached,
+        ):
+            monitor.confirm()
+            monitor.say(f"run folder: {storage.redact(job.folder)}")
+            check_workers(reached, requirements := job.requirements(status.job))
+            tasks = Tasks(reached, monitor, requirements, monitor.raise_if_stopped)
+            run = Run(job.folder, tasks, settings.seed, monitor, started)
+            _warn_of_little_room(job, monitor)
+            try:
+                yield run
+            except DamagedError as error:
+                run.forget(error.path)
+                raise
+
+
+def _warn_of_little_room(job: Job[_Outcome], progress: Progress) -> None:
+    if storage.is_local(job.folder) and not finished_stages(job.folder):
+        needed = Plan("", [(stage, "") for stage in job.projected]).disk
+        if (free := shutil.disk_usage(job.folder.path).free) < needed:
+            progress.warn(f"this may take {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free.")
+
+
+def _drive(job: Job[_Outcome], settings: BatchSettings, identity: str) -> None:
+    """If its worker dies, Dask starts this again on another, where it resumes."""
+    # The status holds these errors, and nobody is left to raise them to.
+    with (
+        suppress(InputError, RunError),
+        worker_client() as client,
+        open_run(job, settings, client, None, identity) as run,
+    ):
+        job.execute(run)

@@ -1,0 +1,49 @@
+"""The results of an unfinished stage's tasks, so that resuming repeats none that had ended."""
+
+import io
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.io import storage
+
+
+@dataclass
+class Journal:
+    """Steps are known by their number: a stage repeats them in the same order."""
+
+    folder: UPath
+    entries: set[str]
+    steps: int = 0
+
+    @classmethod
+    def at(cls, folder: UPath) -> "Journal":
+        return cls(folder, set(storage.file_sizes(folder)))
+
+    def next_step(self, tasks: int) -> list[tuple[UPath, bool]]:
+        """Each task's entry, and whether that exists."""
+        self.steps += 1
+        names = [f"{self.steps}-{number}" for number in range(tasks)]
+        return [(self.folder / name, name in self.entries) for name in names]
+
+
+def journalled(call: Callable[[], Any], entry: UPath, exists: bool) -> Any:
+    """Arrays and plain JSON are kept. Other results would need a pickle, and are cheap to redo."""
+    if exists:
+        with suppress(FileNotFoundError, ValueError, EOFError):
+            content = storage.read_bytes(entry)
+            is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
+            return np.load(io.BytesIO(content)) if is_array else json.loads(content)[0]
+    result = call()
+    if isinstance(result, np.ndarray):
+        buffer = io.BytesIO()
+        np.save(buffer, result, allow_pickle=False)
+        storage.write_whole(entry, buffer.getvalue())
+    elif result is None or isinstance(result, float | dict):
+        storage.write_whole(entry, json.dumps([result]).encode())
+    return result

@@ -1,0 +1,27 @@
+from typing import Annotated
+
+from mi_dask.settings.common import Settings
+from mi_dask.settings.fields import AsPath, Shown
+
+RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
+
+
+class StatusSettings(Settings):
+    """Show how far a run is, or why it failed. This needs only the run's folder.
+
+    Example: mi-dask status s3://bucket/runs/sr
+    """
+
+    command = "status"
+    arguments = ("run",)
+
+    run: RunFolder
+
+
+class CancelSettings(StatusSettings):
+    """Stop a run's job, wherever it runs. Its command can resume it later.
+
+    Example: mi-dask cancel s3://bucket/runs/sr
+    """
+
+    command = "cancel"

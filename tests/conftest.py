@@ -7,7 +7,7 @@ from support import write_scenes
 
 from mi_dask.runtime.cluster import connect
 from mi_dask.runtime.folder import run_folder
-from mi_dask.runtime.job import open_run
+from mi_dask.runtime.job import Job, open_run
 from mi_dask.settings.sr import SrSettings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -24,7 +24,7 @@ def client():
 @pytest.fixture
 def run(client, tmp_path):
     chosen = SrSettings(out=tmp_path / "run")
-    with open_run(run_folder(chosen), chosen, client, None) as opened:
+    with open_run(Job(run_folder(chosen), [], print, []), chosen, client, None) as opened:
         yield opened
 
 

@@ -106,7 +106,7 @@ def print_plan(plan: Plan) -> None:
     print_table(Table(["stage", "action", "disk", "scratch", "memory"], rows, labels=2))
     click.echo(printable(f"run folder: {plan.folder}"))
     click.echo(
-        f"projected: {decimal(int(plan.disk))} of disk, {decimal(int(plan.memory))} of memory a worker"
+        f"projected: {size(plan.disk) or 'little'} disk, {size(plan.memory)} memory a worker"
     )
 
 
@@ -118,13 +118,14 @@ def print_status(status: Status) -> None:
         step = f"{status.step}, {status.fraction:.0%}"
     if state == "running" and status.remaining:
         step += f", {timedelta(seconds=round(status.remaining))} remaining"
+    age = timedelta(seconds=max(round(time.time() - status.updated), 0))
     lines = {
         "command": status.command,
         "state": state,
         "error": status.error,
         "finished": ", ".join(status.stages),
         "step": step,
-        "updated": f"{timedelta(seconds=max(round(time.time() - status.updated), 0))} ago on {status.host}",
+        "updated": f"{age} ago on {status.host}",
     }
     for name, text in lines.items():
         if text:

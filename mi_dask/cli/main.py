@@ -1,6 +1,7 @@
 """The `mi-dask` command."""
 
 import inspect
+import io
 import logging
 import shlex
 import signal
@@ -109,10 +110,9 @@ def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
         click.echo(display.printable(f"report: {outcome.folder}/report.html"), err=True)
     else:
         outcome = function(settings)
-        write_csv(
-            click.get_text_stream("stdout", "utf-8", "surrogateescape"),
-            [outcome.header, *outcome.rows],
-        )
+        text = io.StringIO()
+        write_csv(text, [outcome.header, *outcome.rows])
+        click.echo(text.getvalue().encode(errors="surrogateescape"), nl=False)
         for name, reason in outcome.skipped.items():
             click.echo(display.printable(f"note: skipped {name}: {reason}"), err=True)
     if outcome.skipped:

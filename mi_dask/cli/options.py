@@ -1,5 +1,6 @@
 """Command-line parameters, made from a class of settings."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
@@ -16,7 +17,7 @@ def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
         yield _parameter(name, settings.model_fields[name], positional=True)
     # A command's own options come before those that it inherits.
     for owner in settings.__mro__:
-        for name in vars(owner).get("__annotations__", {}):
+        for name in inspect.get_annotations(owner):
             if name in settings.model_fields and name not in settings.arguments:
                 yield _parameter(name, settings.model_fields[name], positional=False)
     if issubclass(settings, BatchSettings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from os import PathLike, fspath
 
 import numpy as np
@@ -65,10 +66,13 @@ class ImageIndex(StoredSpace):
         return np.argsort(self._rows)
 
     def _search_all(self, points: Array, top: int) -> tuple[Array, Array]:
-        distances = np.empty((len(points), len(self)), np.float32)
-        for block in self._points.blocks():
-            stored = self._points[block]
-            for row, point in zip(distances, points, strict=True):
-                row[block] = np.linalg.norm(stored - point, axis=1)
-        order = np.argsort(distances, axis=1, kind="stable")[:, :top]
-        return self._rows[order], np.take_along_axis(distances, order, axis=1)
+        shape = len(points), min(top, len(self))
+        rows, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        cells = list(pairwise(self._model.bounds))
+        for number, point in enumerate(points):
+            every = np.concatenate(
+                [np.linalg.norm(self._cells.read(*c) - point, axis=1) for c in cells]
+            )
+            order = np.argsort(every, kind="stable")[:top]
+            rows[number], distances[number] = self._rows[order], every[order]
+        return rows, distances

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.metric.embedding import join_source, roots_of
+from mi_dask.metric.embedding import join_source, roots_of, unit_factors
 from mi_dask.metric.selection import fit_layers, select
 from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, make_folds
 from mi_dask.numeric import Array
@@ -54,7 +54,8 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     Attributes
     ----------
     components_ : array of shape (n_components, n_features)
-    mean_ : array of shape (n_features,)
+    mean_, scale_ : arrays of shape (n_features,)
+        Applied before the components. The scale is 1 unless columns differ a thousandfold.
     eigenvalues_ : array
         Ascending. Near 0 where source neighbours agree, near 1 or above for noise.
     n_neighbors_, scaling_, ridge_, kernel_
@@ -100,7 +101,8 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         source = compact(join_source([source], self.normalize_source))
         target = roots_of(target) if self.histograms else target
         self.mean_ = target.mean(axis=0)
-        target = target - self.mean_
+        self.scale_ = np.ones(target.shape[1]) if self.histograms else unit_factors(target)
+        target = (target - self.mean_) * self.scale_
 
         judged = np.random.default_rng(options.seed).permutation(len(target))[:MOST_JUDGED]
         folds = make_folds(source[judged], options)
@@ -121,7 +123,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         check_is_fitted(self)
         target = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         target = roots_of(target) if self.histograms else target
-        points = self._metric.embed(target - self.mean_.astype(target.dtype))
+        points = self._metric.embed(((target - self.mean_) * self.scale_).astype(target.dtype))
         return self._kernel.embed(points).astype(target.dtype) if self._kernel else points
 
     def __sklearn_tags__(self) -> Any:

@@ -51,6 +51,7 @@ class Recipe:
     # For parts: the dlib model that finds landmarks, or else how many the user's table gives.
     detector: str | None = None
     points: int = 0
+    stamp: str = ""  # the digest when a model was made, to notice that its files have changed
 
     @property
     def words(self) -> int:
@@ -93,7 +94,8 @@ class Recipe:
         if self.is_deep:
             return self._network().digest()
         words = b"" if self.codebook is None else self.codebook.tobytes()
-        return hashlib.sha256(words + repr((self.detector, self.points)).encode()).hexdigest()
+        finder = parts.detector_digest(self.detector) if self.detector else str(self.points)
+        return hashlib.sha256(words + finder.encode()).hexdigest()
 
     def _code(self, picture: Picture, codebook: Array) -> Array:
         if self.name == "sift-llc":

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mi_dask.errors import InputError
+from mi_dask.errors import InputError, RunError
 from mi_dask.features.picture import Picture
 from mi_dask.features.sift import max_pyramid
 from mi_dask.numeric import Array
@@ -47,7 +47,14 @@ class Network:
                 f"{name} is neither a file nor a Hugging Face image model that can be loaded: "
                 f"{str(error).splitlines()[0]}"
             ) from error
-        self._torch = torch
+        if usage.get("do_normalize") is False:
+            usage |= {"image_mean": 0, "image_std": 1}
+        if getattr(model.config, "mask_ratio", 0):  # a masked autoencoder hides patches at random
+            model.config.mask_ratio = 0
+        self._torch, self._bands = (
+            torch,
+            [2, 1, 0] if usage.get("do_flip_channel_order") else [0, 1, 2],
+        )
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._model = model.eval().to(self._device)
         size = usage.get("crop_size") if usage.get("do_center_crop") else usage.get("size")
@@ -81,13 +88,18 @@ class Network:
 
     def _outputs(self, pictures: Sequence[Picture]) -> Array:
         if self._device != "cpu":
-            return self._forward(pictures)
+            try:
+                return self._forward(pictures)
+            except self._torch.cuda.OutOfMemoryError as error:
+                raise RunError(
+                    "the GPU is full. Every worker loads the network: use fewer."
+                ) from error
         # Batches gain nothing on one core, and would make a row's rounding depend on its batch.
         return np.stack([p.shared(self, lambda p=p: self._forward([p])[0]) for p in pictures])  # type: ignore[misc]
 
     def _forward(self, pictures: Sequence[Picture]) -> Array:
         pixels = np.stack([picture.rgb(self._side, self._side) for picture in pictures])
-        batch = self._torch.from_numpy((pixels - self._mean) / self._deviation)
+        batch = self._torch.from_numpy((pixels[..., self._bands] - self._mean) / self._deviation)
         batch = batch.permute(0, 3, 1, 2).to(self._device)
         with self._torch.inference_mode():
             if hasattr(self._model, "get_image_features"):  # trained beside text, as CLIP is

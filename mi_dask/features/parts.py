@@ -1,5 +1,6 @@
 """A bag of SIFT words around each landmark of a face (Sandeep, Verma and Jawahar 2014)."""
 
+import hashlib
 import threading
 from functools import cache
 from pathlib import Path
@@ -43,6 +44,12 @@ def find_landmarks(picture: Picture, model: str) -> Array:
     return np.array(
         [((point.x + 0.5) / width, (point.y + 0.5) / height) for point in shape.parts()]
     )
+
+
+def detector_digest(model: str) -> str:
+    with _ONE_AT_A_TIME:
+        _load(model)  # says what is missing
+    return hashlib.sha256(Path(model).read_bytes()).hexdigest()
 
 
 @cache

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from upath import UPath
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.io.rows import Layout, spans_of, store_at
-from mi_dask.io.storage import is_local, locate, redact
+from mi_dask.io.storage import locate, redact
 from mi_dask.numeric import Array
 
 MOST_ROWS = 2**31 - 1
@@ -34,7 +34,7 @@ class UserArray:
 
     @property
     def sliceable(self) -> bool:
-        """Whether some rows can be read without the rest."""
+        """Whether some rows can be reached without going through the rest."""
         return self.path.suffix.lower() not in (".npz", ".mat")
 
     def spans(self) -> list[slice]:
@@ -45,28 +45,41 @@ class UserArray:
     def at(self, indices: Array) -> Array:
         """The rows at any `indices`, as float32."""
         rows = np.empty((len(indices), self.shape[1]), np.float32)
-        for span in self.spans():
-            if (inside := (indices >= span.start) & (indices < span.stop)).any():
-                wanted = indices[inside]
-                piece = self.read(slice(int(wanted.min()), int(wanted.max()) + 1))[
-                    wanted - wanted.min()
-                ]
-                if max(float(piece.max()), -float(piece.min())) > _LARGEST:
-                    raise InputError(f"{self} holds values beyond {_LARGEST:g}. Scale it down.")
-                rows[inside] = piece
+        for start, piece in self.stream(slice(int(indices.min()), int(indices.max()) + 1), indices):
+            inside = (indices >= start) & (indices < start + len(piece))
+            wanted = piece[indices[inside] - start]
+            if inside.any() and max(float(wanted.max()), -float(wanted.min())) > _LARGEST:
+                raise InputError(f"{self} holds values beyond {_LARGEST:g}. Scale it down.")
+            rows[inside] = wanted
         return rows
 
     def read(self, span: slice) -> Array:
         """Rows in their own type, all finite."""
-        with _reading(self.path):
-            rows = np.asarray(_read(self.path, self.key, span))
+        return np.concatenate([piece for _, piece in self.stream(span)])
+
+    def stream(self, span: slice, needed: Array | None = None) -> Iterator[tuple[int, Array]]:
+        """The span in pieces, each with its first row. Those without `needed` rows are left out."""
+        step = Layout.of(self.shape[0], 4 * self.shape[1]).block
+        starts: Iterable[int] = range(span.start, span.stop, step)
+        if needed is not None:
+            starts = (span.start + step * np.unique((needed - span.start) // step)).tolist()
+        with _reading(self.path), _opened(self.path, self.key) as read:
+            for start in starts:
+                yield (
+                    start,
+                    self._checked(
+                        start, np.asarray(read(slice(start, min(start + step, span.stop))))
+                    ),
+                )
+
+    def _checked(self, start: int, rows: Array) -> Array:
         if rows.dtype.kind not in "biuf":
             raise InputError(f"{self} holds {rows.dtype} values. Give real numbers.")
         rows = rows.reshape(len(rows), -1)
         if len(bad := np.flatnonzero(~np.isfinite(rows).all(axis=1))):
             raise InputError(
-                f"row {span.start + bad[0]} of {self} (counting from 0) holds NaN or infinity. "
-                "Remove or fill it."
+                f"row {start + bad[0]} of {self} (counting from 0) holds NaN or infinity. "
+                "Remove that row."
             )
         return rows
 
@@ -127,26 +140,33 @@ def _shapes(path: UPath) -> _Shapes:
     raise InputError(f"{redact(path)} is not a .npy, .npz, .mat or Zarr array.")
 
 
-def _read(path: UPath, key: str, span: slice) -> Any:
+@contextmanager
+def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
+    """A reader of ascending spans."""
     if path.is_dir():
-        return zarr.open_array(store_at(path, read_only=True), path=key, mode="r")[span]
-    if path.suffix.lower() == ".npy" and is_local(path):
-        return np.array(np.load(path.path, mmap_mode="r")[span])
+        yield zarr.open_array(store_at(path, read_only=True), path=key, mode="r").__getitem__
+        return
     with path.open("rb") as file:
-        match path.suffix.lower():
-            case ".npz":
-                return np.load(file)[key][span]
-            case ".mat":
-                matrix = scipy.io.loadmat(file, variable_names=[key])[key]
-                return (matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)[span]
-        shape, by_columns, dtype = _npy_header(file)
-        if by_columns:
-            file.seek(0)
-            return np.load(file)[span]
-        row_bytes = dtype.itemsize * int(np.prod(shape[1:]))
-        file.seek(span.start * row_bytes, 1)
+        if path.suffix.lower() == ".mat":
+            matrix = scipy.io.loadmat(file, variable_names=[key])[key]
+            yield (matrix.toarray() if scipy.sparse.issparse(matrix) else matrix).__getitem__
+        else:
+            yield _npy_reader(zipfile.ZipFile(file).open(f"{key}.npy") if key else file)
+
+
+def _npy_reader(file: Any) -> Callable[[slice], Array]:
+    shape, by_columns, dtype = _npy_header(file)
+    if by_columns or dtype.hasobject:
+        file.seek(0)
+        return np.lib.format.read_array(file).__getitem__
+    first, row_bytes = file.tell(), dtype.itemsize * int(np.prod(shape[1:]))
+
+    def read(span: slice) -> Array:
+        file.seek(first + span.start * row_bytes)
         count = span.stop - span.start
-        return np.frombuffer(file.read(count * row_bytes), dtype).reshape(count, -1)
+        return np.frombuffer(file.read(count * row_bytes), dtype).reshape(count, *shape[1:])
+
+    return read
 
 
 def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -157,7 +177,7 @@ def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 @contextmanager
 def _reading(path: UPath) -> Iterator[None]:
-    damage = (ValueError, EOFError, OSError, IndexError, zipfile.BadZipFile, zlib.error)
+    damage = (ValueError, EOFError, IsADirectoryError, IndexError, zipfile.BadZipFile, zlib.error)
     try:
         yield
     except InputError:

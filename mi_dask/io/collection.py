@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from mi_dask.io.listing import ImageFile, ImageSet, beside, resolve
-from mi_dask.io.storage import redact
+from mi_dask.io.listing import ImageFile, ImageSet, beside
+from mi_dask.io.storage import redact, resolve
 from mi_dask.io.tables import TextTable, tidy_name
 from mi_dask.numeric import Array
 

@@ -2,14 +2,15 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from upath import UPath
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.features.catalogue import NAMES, SETS, Recipe
+from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.io.arrays import UserArray, is_array_name, open_array
 from mi_dask.io.collection import Collection
 from mi_dask.io.listing import ImageFile
@@ -38,7 +39,7 @@ class Feature:
             return None
         names, paths = self.images
         files = [
-            ImageFile(name, UPath(path)) for name, path in zip(names, paths or (), strict=False)
+            ImageFile(name, locate(path)) for name, path in zip(names, paths or (), strict=False)
         ]
         return Collection(self.array.path.parent.parent.name, names, files or None)
 
@@ -51,10 +52,14 @@ class Feature:
                     f"{len(collection):,}. Give one row for each."
                 )
             return np.arange(len(collection))
-        # By name only if the images have moved, or there are none.
+        names, paths = self.images
+        # Another folder may hold the same names, so they count only if the images have moved.
+        moved = not (
+            paths and collection.paths and any(map(_exists, paths[:: len(paths) // 8 + 1]))
+        )
         for stored, wanted in (
-            (self.images[1], collection.paths),
-            (self.images[0], collection.names),
+            (paths, collection.paths),
+            (names if moved else None, collection.names),
         ):
             place = {key: row for row, key in enumerate(stored or ())}
             rows = np.array([place.get(key, -1) for key in wanted or ()], np.int64)
@@ -65,7 +70,12 @@ class Feature:
 
 def parse_features(specs: Sequence[str]) -> list[Feature]:
     features = [feature for spec in specs for feature in _parse(spec)]
-    return list({(f.label, str(f.array)): f for f in features}.values())
+    distinct = {(f.recipe and f.recipe.name, str(f.array)): f for f in features}.values()
+    uses = Counter(array_name(feature.label) for feature in distinct)
+    return [
+        replace(f, label=f"{f.label}-{number}") if uses[array_name(f.label)] > 1 else f
+        for number, f in enumerate(distinct, start=1)
+    ]
 
 
 def array_name(label: str) -> str:
@@ -73,9 +83,16 @@ def array_name(label: str) -> str:
     return re.sub(r"[^\w.-]+", "-", label, flags=re.ASCII).strip("-.")
 
 
+def _exists(path: str) -> bool:
+    return locate(path).exists()
+
+
 def _parse(spec: str) -> list[Feature]:
     if (name := spec.lower()) in NAMES:
-        return [Feature(part, Recipe(part)) for part in SETS.get(name, [name])]
+        return [
+            Feature(part, Recipe(part, detector=DLIB_MODEL if part == "parts" else None))
+            for part in SETS.get(name, [name])
+        ]
     if spec.startswith("hf:"):
         return [Feature(spec[3:], Recipe(spec[3:]))]
     path = locate(spec)

@@ -9,7 +9,8 @@ import numpy as np
 
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
-from mi_dask.io.listing import ImageFile, ImageSet, beside, resolve
+from mi_dask.io.listing import ImageFile, ImageSet, beside
+from mi_dask.io.storage import resolve
 from mi_dask.io.tables import TextTable, read_table, tidy_name
 from mi_dask.numeric import Array
 
@@ -79,11 +80,14 @@ def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
 
 
 def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
-    """The images that a table names, with their files if all lie beside it."""
-    names = list(dict.fromkeys(tidy_name(cell) for _, cell in cells))
-    folder = table.path.parent
-    present = all(beside(folder, name).is_file() for name in names)
-    files = [ImageFile(name, resolve(beside(folder, name))) for name in names] if present else None
+    """The images that a table names: files beside it or, if none is there, only names."""
+    lines = {tidy_name(cell): line for line, cell in reversed(cells)}
+    names, folder = list(dict.fromkeys(tidy_name(cell) for _, cell in cells)), table.path.parent
+    missing = [(lines[name], name) for name in names if not beside(folder, name).is_file()]
+    files = None
+    if len(missing) < len(names):
+        table.refuse("names images that are not beside it", missing)
+        files = [ImageFile(name, resolve(beside(folder, name))) for name in names]
     return Collection(folder.name or "rows", names, files)
 
 

@@ -1,5 +1,7 @@
 """Where the feature `parts` gets its points: from a dlib model, or from the user's table."""
 
+import posixpath
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count, takewhile
@@ -11,7 +13,7 @@ from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature
 from mi_dask.io.storage import locate
-from mi_dask.io.tables import read_table
+from mi_dask.io.tables import read_table, tidy_name
 
 
 def with_landmarks(
@@ -34,19 +36,29 @@ def with_landmarks(
 
 
 def attach_points(collection: Collection, spec: str) -> tuple[Collection, int]:
-    """From a table with the columns image, x1, y1, x2, y2 and so on, in pixels from the top left."""
+    """From a table with the columns image, x1, y1, x2, y2, ..., in pixels from the top left."""
     table = read_table(spec, ("image", "x1", "y1"))
     first = int("x0" not in table.header)
     numbers = takewhile(lambda n: {f"x{n}", f"y{n}"} <= set(table.header), count(first))
     columns = [f"{axis}{number}" for number in numbers for axis in "xy"]
     files = list(collection.files or ())
+    by_base = defaultdict(list)
+    for place, file in enumerate(files):
+        by_base[posixpath.basename(str(file))].append(place)
     for line, (image, *cells) in table.columns("image", *columns):
         try:
             points = tuple(float(cell.replace(",", ".")) for cell in cells)
             np.asarray_chkfinite(points)
         except ValueError as error:
             raise InputError(f"{table}, line {line}: a coordinate is not a number.") from error
-        if files and (row := collection.find(table, image)) is not None:
+        row = collection.find(table, image)
+        ends = by_base[posixpath.basename(name := tidy_name(image))]
+        if (
+            row is None
+            and len(ends := [r for r in ends if f"/{files[r]}".endswith(f"/{name}")]) == 1
+        ):
+            row = ends[0]
+        if files and row is not None:
             files[row] = replace(files[row], landmarks=points)
     return replace(collection, files=files or None), len(columns) // 2
 

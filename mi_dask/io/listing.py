@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -10,7 +11,7 @@ from pathlib import Path
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
-from mi_dask.io.storage import file_sizes, is_local, locate, read_bytes, read_text, redact
+from mi_dask.io.storage import file_sizes, is_local, locate, read_bytes, read_text, redact, resolve
 
 SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
@@ -31,7 +32,7 @@ _BUILT_IN = [
     "rocket.jpg",
     "text.png",
 ]
-_LITTER = ("._", "__MACOSX", "@eaDir", ".ipynb_checkpoints")
+_LITTER = ("._", "__MACOSX", "@eaDir", ".ipynb_checkpoints", "lost+found", "$RECYCLE.BIN", ".Trash")
 _MISSING_SHOWN = 10
 
 
@@ -85,7 +86,7 @@ def list_images(spec: str) -> ImageSet:
     path = locate(spec)
     is_list = path.suffix.lower() == ".txt" and path.is_file()
     if path.is_dir():
-        name, root, paths = path.name, path.path, sorted(_walk(path, set()), key=str)
+        name, root, paths = path.name, redact(path), sorted(_walk(path, set()), key=str)
     else:
         if path.is_file():
             paths = _read_list(path) if is_list else [path]
@@ -118,19 +119,15 @@ def folders_of(files: Sequence[ImageFile]) -> list[UPath]:
 
 
 def _common_parent(paths: Sequence[UPath]) -> str:
-    return posixpath.commonpath([posixpath.dirname(path.path) for path in paths] or [""])
+    return posixpath.commonprefix([redact(path) for path in paths]).rpartition("/")[0]
 
 
 def _named(paths: Sequence[UPath], root: str) -> tuple[ImageFile, ...]:
     files: dict[str, ImageFile] = {}
     for found in paths:
-        resolved = resolve(found)
-        files.setdefault(str(resolved), ImageFile(found.path[len(root) :].lstrip("/"), resolved))
+        resolved, name = resolve(found), redact(found).removeprefix(root).lstrip("/")
+        files.setdefault(str(resolved), ImageFile(name, resolved))
     return tuple(files.values())
-
-
-def resolve(path: UPath) -> UPath:
-    return UPath(Path(path.path).resolve()) if is_local(path) else path
 
 
 def _is_image(name: str) -> bool:
@@ -160,7 +157,8 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
     # The longest start that exists is taken as it is: a folder's name may hold brackets.
     root = next(parent for parent in pattern.parents if parent.is_dir() or not parent.name)
     seen: set[str] = set()
-    for found in root.glob(pattern.path[len(root.path) :].lstrip("/")):
+    below = re.sub(r"\*\*(?=[^/])", "**/*", pattern.path[len(root.path) :].lstrip("/"))
+    for found in root.glob(re.sub(r"(?<=[^/])\*\*", "*", below)):
         if any(part.startswith(_LITTER) for part in found.parts[len(root.parts) :]):
             continue
         if found.is_dir():
@@ -189,5 +187,5 @@ def _read_list(path: UPath) -> list[UPath]:
 def beside(folder: UPath, text: str) -> UPath:
     if "://" in text:
         return locate(text)
-    joined = folder / text
+    joined = resolve(folder) / text
     return UPath(posixpath.normpath(joined.path)) if is_local(joined) else joined.resolve()

@@ -6,7 +6,7 @@ Field names are part of the model format.
 
 from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 from upath import UPath
@@ -14,6 +14,7 @@ from upath import UPath
 from mi_dask.errors import DamagedError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import read_json, redact, write_json
+from mi_dask.numeric import Array
 
 _Record = TypeVar("_Record")
 _VALUES = "record.json"
@@ -37,9 +38,9 @@ def save_record(folder: UPath, record: object) -> None:
 
 def load_record(folder: UPath, kind: type[_Record]) -> _Record:
     def typed(value: Any, hint: Any, name: str) -> Any:
-        if isinstance(hint, UnionType):
+        if get_origin(hint) in (Union, UnionType):
             return None if value is None else typed(value, get_args(hint)[0], name)
-        if get_origin(hint) is np.ndarray:
+        if hint == Array:
             return load(folder / name.lstrip("."))
         if get_origin(hint) is tuple:
             inner = get_args(hint)[0]

@@ -1,6 +1,6 @@
 """Zarr arrays that tasks read and write by rows, and that never hide a lost chunk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -118,14 +118,16 @@ class Rows:
 
     def forward_reader(self) -> Callable[[int, int], Array]:
         """Reads many short spans in ascending order without fetching any chunk twice."""
-        held_start, held = 0, np.empty(0)
+        kept = 0, np.empty(0)
 
         def read(start: int, stop: int) -> Array:
-            nonlocal held_start, held
-            if start < held_start or stop > held_start + len(held):
-                held_start = int(start - start % self.layout.chunk)
-                held = self[held_start : max(int(stop), held_start + 8 * self.layout.chunk)]
-            return held[start - held_start : stop - held_start]
+            nonlocal kept
+            first, held = kept  # as one value, which another thread cannot change halfway
+            if start < first or stop > first + len(held):
+                first = int(start - start % self.layout.chunk)
+                held = self[first : max(int(stop), first + 8 * self.layout.chunk)]
+                kept = first, held
+            return held[start - first : stop - first]
 
         return read
 
@@ -183,9 +185,24 @@ def load(path: UPath, region: Any = ...) -> Array:
         return np.asarray(array[region])
 
 
+def arrays_among(files: Iterable[str]) -> list[str]:
+    return [name.removesuffix(_METADATA) for name in files if name.endswith(_METADATA)]
+
+
+def is_intact(path: UPath) -> bool:
+    """Reads every chunk, to compare it with its checksum."""
+    try:
+        with _checked(path) as array:
+            for span in spans_of(array.shape[0], _CHUNKS_PER_BLOCK * array.chunks[0]):
+                array[span]
+    except DamagedError:
+        return False
+    return True
+
+
 def all_whole(folder: UPath, sizes: dict[str, int]) -> bool:
-    """Whether every array below `folder` has all its chunks at full size, given its files' sizes."""
-    for name in (name.removesuffix(_METADATA) for name in sizes if name.endswith(_METADATA)):
+    """Whether the arrays below `folder` have all their chunks in full, given its files' sizes."""
+    for name in arrays_among(sizes):
         with _checked(folder / name) as array:
             full = np.prod(array.chunks) * array.dtype.itemsize + _CHECKSUM_BYTES
             keys = map(array.metadata.encode_chunk_key, np.ndindex(array.cdata_shape))

@@ -13,21 +13,31 @@ from upath import UPath
 from mi_dask.errors import InputError, RunError
 
 _STORE_CLIENTS = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
-_SECRETS = re.compile(r"(?<=://)[^/@\s]*@")
-_QUERY = re.compile(r"(\bhttps?://[^?\s]*)\?\S*")
+_SECRETS = re.compile(r"(?<=://)(?:[^/:@\s]*:(?!\d+/)[^@\s]*|[^/@\s]*)(?:@[^/@\s]*)*@")
+_QUERY = re.compile(r"(://[^?\s]*)\?[\w.-]+=\S*")
 
 
 def locate(spec: str) -> UPath:
     """An absolute path or URL, which means the same to a worker in another folder."""
     if "://" not in spec:
-        return UPath(Path(spec).expanduser().resolve())
+        return _absolute(Path(spec).expanduser())
     try:
         # Other machines write there too, so no listing may be remembered.
         path = UPath(spec) if spec.startswith("memory:") else UPath(spec, use_listings_cache=False)
         path.fs  # noqa: B018  (loads the store's driver, or fails here and not in a task)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open {redact(spec)}: {error}") from error
+    return _absolute(Path(path.path)) if is_local(path) else path
+
+
+def resolve(path: UPath) -> UPath:
+    """What identifies a file: its path with every link followed."""
     return UPath(Path(path.path).resolve()) if is_local(path) else path
+
+
+def _absolute(path: Path) -> UPath:
+    # A link keeps its own name, which tells its kind and names its data set.
+    return UPath(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)
 
 
 def is_local(path: UPath) -> bool:

@@ -8,7 +8,7 @@ from mi_dask.estimators.rank_model import RankModel
 from mi_dask.io.collection import Collection
 from mi_dask.io.labels import named_by
 from mi_dask.io.listing import SUFFIXES, ImageFile, list_images
-from mi_dask.io.storage import locate, redact
+from mi_dask.io.storage import locate, redact, resolve
 from mi_dask.io.tables import read_table
 from mi_dask.jobs.queries import from_images
 from mi_dask.numeric import Array
@@ -53,7 +53,7 @@ def compare(settings: CompareSettings) -> Answer:
 
 def _one_pair(model: RankModel, settings: CompareSettings) -> _Questions:
     specs = [settings.left, settings.right or ""]
-    files = [ImageFile(redact(spec), locate(spec)) for spec in specs]
+    files = [ImageFile(redact(spec), resolve(locate(spec))) for spec in specs]
     if missing := [file.name for file in files if not (file.path and file.path.is_file())]:
         raise InputError(f"{missing[0]} is not an image file.")
     attributes = np.array(model.chosen(settings.attribute))

@@ -8,6 +8,7 @@ from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
 from mi_dask.io.models import save_names
 from mi_dask.io.records import save_record
+from mi_dask.io.storage import locate
 from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
 from mi_dask.jobs.two_views import inputs_of, require_rows
@@ -30,7 +31,7 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
     collection = Collection.of(list_together(settings.images))
     collection, features = with_landmarks(collection, features, settings.landmarks)
     labels = [feature.label for feature in features]
-    folder = run_folder(settings, collection.name)
+    folder = run_folder(settings, locate(settings.images[0]).name)
     inputs = inputs_of(collection, features)
 
     def execute(run: Run) -> Report:

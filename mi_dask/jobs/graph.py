@@ -23,7 +23,9 @@ def graph(settings: GraphSettings) -> Job[Report]:
     def execute(run: Run) -> Report:
         if count <= settings.neighbors:
             run.note(f"there are only {count} rows, so each has {count - 1} neighbours.")
-        imported = import_array(run, array, unit_length=settings.distance == "unit")
+        imported = import_array(
+            run, array, settings.neighbors, unit_length=settings.distance == "unit"
+        )
         found = build_graph(
             run,
             imported.rows,

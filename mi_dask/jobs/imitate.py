@@ -6,6 +6,7 @@ from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature, parse_features
 from mi_dask.io.listing import list_images
+from mi_dask.io.storage import locate
 from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
 from mi_dask.jobs.two_views import inputs_of, require_rows, sample_of, stable_sample
@@ -25,7 +26,9 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
     """Run `mi-dask imitate`."""
     target, source = parse_features(settings.target), parse_features(settings.source)
     collection = _collection(settings, target)
-    folder = run_folder(settings, collection.name)
+    folder = run_folder(
+        settings, locate(settings.images).name if settings.images else collection.name
+    )
     inputs = inputs_of(collection, target + source)
 
     def execute(run: Run) -> Report:

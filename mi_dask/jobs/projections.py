@@ -11,7 +11,7 @@ from mi_dask.settings.common import KernelSettings, MetricSettings
 from mi_dask.settings.graph import GraphSettings
 from mi_dask.settings.ranking import RankSettings
 from mi_dask.settings.sr import SrSettings
-from mi_dask.stages.graph import part_size
+from mi_dask.stages.graph import part_size, search_bytes
 
 _PATCH_FEATURES = 30
 _NEIGHBORS = 40
@@ -20,12 +20,11 @@ _NETWORK_BYTES = 600e6
 _BLOCK_COPIES = 6  # that a task holds at once
 
 
-def of_sr(settings: SrSettings, test_sets: int) -> list[Projected]:
+def of_sr(settings: SrSettings) -> list[Projected]:
     count, pixels = settings.patches, (3 * settings.scale) ** 2
     block = _block_bytes(count, pixels + _PATCH_FEATURES)
-    numbers = [f"-{n + 1}" for n in range(test_sets)] if test_sets > 1 else [""]
-    stages = [Projected(f"test-images{number}") for number in numbers[:test_sets]]
-    stages += [Projected("images")] if settings.learned or not test_sets else []
+    stages = [Projected("test-images")] if settings.test else []
+    stages += [Projected("images")] if settings.learned or not settings.test else []
     if settings.learned:
         stored = 4 * count * (pixels + _PATCH_FEATURES + 1)
         stages += [
@@ -45,13 +44,8 @@ def of_sr(settings: SrSettings, test_sets: int) -> list[Projected]:
         stages.append(
             Projected(f"index-{method}", (*needs, f"metric-{method}"), stored, stored, block)
         )
-    return stages + [
-        Projected(
-            f"score-{method}{n}", (f"index-{method}", f"test-images{n}" if test_sets else "images")
-        )
-        for n in numbers
-        for method in settings.method
-    ]
+    scored = "test-images" if settings.test else "images"
+    return stages + [Projected(f"score-{m}", (f"index-{m}", scored)) for m in settings.method]
 
 
 def of_graph(settings: GraphSettings, rows: int, width: int) -> list[Projected]:
@@ -143,15 +137,15 @@ def _metric(
 def _graph(settings: KernelSettings, after: str, rows: int, width: int, k: int) -> Projected:
     if attempts(settings.graph, rows)[0][0] == "exact":
         return Projected("graph", (after,), 8 * rows * k, 0, _block_bytes(rows, width))
-    part = part_size(rows, width, settings.part_rows)
-    copies = 1 if rows <= part else 2 if rows <= 4 * part else 4
+    part = part_size(rows, width, k, settings.part_rows)
+    copies = 1 if rows <= part else 2 if rows <= 4 * part else 3
     largest = min(rows, 2 * part)
     return Projected(
         "graph",
         (after,),
         8 * rows * k,
         rows * copies * (4 * width + 8 * k),
-        largest * (8 * width + 36 * k),
+        largest * search_bytes(width, k),
     )
 
 

@@ -1,19 +1,22 @@
 """Turning what the user asks about into points of a stored model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mi_dask.errors import InputError
 from mi_dask.estimators.space import StoredSpace
+from mi_dask.features.catalogue import Recipe
 from mi_dask.io.arrays import is_array_name, open_array
 from mi_dask.io.collection import Collection
 from mi_dask.io.landmarks import attach_points
-from mi_dask.io.listing import list_together
+from mi_dask.io.listing import ImageFile, list_together
 from mi_dask.io.pictures import extract
+from mi_dask.io.storage import locate
 from mi_dask.numeric import Array
 
+_BATCH = 256
 _SAME = 1e-3  # of a point's length: rounding, and not another image
 
 
@@ -59,8 +62,8 @@ def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -
     if len(recipes) < len(space.recipes):
         if outside := [file for file in files if str(file) not in row_of]:
             raise InputError(
-                f"{outside[0]} is not among the model's images, and its features came as an array, so cannot "
-                "be computed for other images. Give an array of their rows instead."
+                f"{outside[0]} is new, and the model's features came as an array, so they cannot "
+                "be computed. Give an array of their rows instead."
             )
         rows = [row_of[str(file)] for file in files]
         return Queries([f.name for f in files], space.points_of(rows), rows, list(map(str, files)))
@@ -71,10 +74,15 @@ def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -
             raise InputError(
                 f"this model needs a table of {needed} points an image as --landmarks."
             )
-        files = images.files or ()
-    extracted = extract(recipes, files)
-    readable = [files[place] for place in extracted.readable]
-    points = space.embed(np.hstack(extracted.rows) if readable else np.empty((0, space.width)))
+    elif landmarks:
+        recipes = [
+            replace(r, detector=locate(landmarks).path) if r.detector else r for r in recipes
+        ]
+    if changed := [recipe for recipe in recipes if recipe.digest() != recipe.stamp]:
+        raise InputError(
+            f"{changed[0].detector or changed[0].name} has changed since the model was made."
+        )
+    readable, points, skipped = _embed_files(space, recipes, images.files or ())
     own_rows = [row_of.get(str(file)) for file in readable]
     places = [place for place, row in enumerate(own_rows) if row is not None]
     stored = space.points_of([row for row in own_rows if row is not None])
@@ -84,4 +92,18 @@ def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -
         else:
             own_rows[place] = None  # the file has changed since it was stored
     names, paths = [file.name for file in readable], list(map(str, readable))
-    return Queries(names, points, own_rows, paths, extracted.skipped)
+    return Queries(names, points, own_rows, paths, skipped)
+
+
+def _embed_files(
+    space: StoredSpace, recipes: Sequence[Recipe], files: Sequence[ImageFile]
+) -> tuple[list[ImageFile], Array, dict[str, str]]:
+    """A batch at a time: raw features can be far wider than points."""
+    readable, points, skipped = [], [space.embed(np.empty((0, space.width)))], {}
+    for start in range(0, len(files), _BATCH):
+        extracted = extract(recipes, files[start : start + _BATCH])
+        readable += [files[start + place] for place in extracted.readable]
+        skipped |= extracted.skipped
+        if extracted.readable:
+            points.append(space.embed(np.hstack(extracted.rows)))
+    return readable, np.concatenate(points), skipped

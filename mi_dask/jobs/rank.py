@@ -5,7 +5,7 @@ import numpy as np
 
 from mi_dask.estimators.rank_model import RankModel
 from mi_dask.io.comparisons import ByAttribute, Split
-from mi_dask.io.feature_specs import Feature, parse_features
+from mi_dask.io.feature_specs import Feature
 from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
 from mi_dask.jobs import projections
@@ -29,11 +29,10 @@ from mi_dask.stages.rankers import Described, Space, decide, fit_rankers, projec
 @Command
 def rank(settings: RankSettings) -> Job[Report]:
     """Run `mi-dask rank`."""
-    given, specs = read_comparisons(settings)
+    given, features, source = read_comparisons(settings)
     extra = list_together(settings.unlabelled).files if settings.unlabelled else ()
     collection, given_unlabelled = given.collection.joined(extra)
-    collection, features = with_landmarks(collection, parse_features(specs), settings.landmarks)
-    source = parse_features(settings.source)
+    collection, features = with_landmarks(collection, features, settings.landmarks)
     folder = run_folder(settings, collection.name)
     inputs = inputs_of(collection, features + source)
 

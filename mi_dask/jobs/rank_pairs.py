@@ -9,6 +9,7 @@ from mi_dask.errors import InputError, unknown
 from mi_dask.io.attribute_sets import DATA_SETS, Release
 from mi_dask.io.collection import Collection
 from mi_dask.io.comparisons import ByAttribute, Comparisons, Split, read_judgements
+from mi_dask.io.feature_specs import Feature, parse_features
 from mi_dask.io.listing import list_images
 from mi_dask.io.storage import locate
 from mi_dask.numeric import Array
@@ -19,21 +20,19 @@ from mi_dask.runtime.run import Run
 from mi_dask.settings.ranking import RankSettings
 
 
-def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[str]]:
-    """The pairs, and the features under the names that a data set gives some of them."""
-    images, features = list_images(settings.images), list(settings.features)
+def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[Feature], list[Feature]]:
+    """The pairs, the features to rank by, and the source."""
+    images = list_images(settings.images)
     if settings.dataset:
         near = locate(settings.annotations or settings.images)
         release = Release(
             images, [near] if settings.annotations else [near, near.parent], settings.seed
         )
-        comparisons = DATA_SETS[settings.dataset](release)
-        if settings.dataset.startswith("zap50k"):
-            features = ["hog-shoes" if name == "hog" else name for name in features]
-        features = [
-            f"{release.find('data.mat')[0]}:feat" if f == "released" else f for f in features
-        ]
-        return comparisons, features
+        own, source = (
+            [f for spec in specs for f in _of_release(spec, settings.dataset, release)]
+            for specs in (settings.features, settings.source)
+        )
+        return DATA_SETS[settings.dataset](release), own, source
 
     collection = Collection.of(images)
     train = read_judgements(settings.train or "", collection)
@@ -42,7 +41,25 @@ def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[str]]:
     splits = [Split(train, read_judgements(settings.test, collection))] if settings.test else []
     for attribute in (name for split in splits for name in split.test if name not in train):
         raise unknown("attribute in --test:", attribute, train)
-    return Comparisons(collection, train, splits), features
+    return (
+        Comparisons(collection, train, splits),
+        parse_features(settings.features),
+        parse_features(settings.source),
+    )
+
+
+def _of_release(spec: str, dataset: str, release: Release) -> list[Feature]:
+    if spec == "released":
+        return parse_features([f"{release.find('data.mat')[0]}:feat"])
+    features = parse_features(
+        ["hog-shoes" if spec == "hog" and dataset.startswith("zap") else spec]
+    )
+    # The user's arrays follow the images' order, and not the data set's own.
+    listed = Collection.of(release.images)
+    for feature in features:
+        feature.rows_for(listed)
+    order = list(listed.names), listed.paths
+    return [replace(f, images=order) if f.array and not f.images else f for f in features]
 
 
 def rows_of(*sides: ByAttribute) -> Array:

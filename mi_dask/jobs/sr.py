@@ -34,20 +34,18 @@ def sr(settings: SrSettings) -> Job[Report]:
         training, tests = images.read(run, settings)
         details: _Details = {}
         models = _train(run, settings, training, details)
-        folders = {method: model and model.identity for method, model in models.items()}
-        run.publish_model("sr", {"scale": settings.scale, "methods": folders})
+        _publish(run, settings.scale, models)
 
         results: list[Result] = []
         crops: dict[tuple[str, str], Any] = {}
-        for number, (dataset, planes) in enumerate(tests.items(), start=1):
+        for dataset, planes in tests.items():
             for method, model in models.items():
-                name = f"score-{method}" + (f"-{number}" if len(tests) > 1 else "")
-                scores = score_method(run, name, method, model, planes, settings.scale)
+                scores = score_method(run, method, model, planes, settings.scale)
                 results += mean_and_each(dataset, method, "image", scores.by_image())
                 crops[dataset, method] = scores.crops()
         return finish(run, settings, results, details, sr_sections(results, crops, details))
 
-    return Job(folder, images.folders, execute, projections.of_sr(settings, len(images.tests)))
+    return Job(folder, images.folders, execute, projections.of_sr(settings))
 
 
 def _train(
@@ -78,6 +76,16 @@ def _train(
             details.setdefault("metrics", {})[method] = chosen.stage.facts | spectrum
         models[method] = index_patches(run, method, patches, chosen, regressors)
     return models
+
+
+def _publish(run: Run, scale: int, models: dict[str, Stage | None]) -> None:
+    """Methods that were left out this time stay in the model, unless the patches have changed."""
+    old = run.stored_model()
+    patches = next((stage.identity for stage in run.stages if stage.name == "patches"), None)
+    if patches or not old.get("patches"):
+        methods = old["methods"] if patches and old.get("patches") == patches else {}
+        methods |= {method: model and model.identity for method, model in models.items()}
+        run.publish_model("sr", {"scale": scale, "patches": patches, "methods": methods})
 
 
 def _imitate(run: Run, settings: SrSettings, patches: PatchSet, details: _Details) -> Scatters:

@@ -2,12 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Self
 
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.io.listing import ImageSet, built_in_photographs, folders_of, list_images
+from mi_dask.io.listing import (
+    ImageSet,
+    built_in_photographs,
+    folders_of,
+    list_images,
+    list_together,
+)
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Run
 from mi_dask.settings.sr import SrSettings
@@ -15,6 +22,7 @@ from mi_dask.stages.lumas import Plane, read_lumas
 from mi_dask.superres.quality import smallest_side
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 5, 20
+_MOST_TRAINING_PIXELS = 2_000_000_000  # 8 GB as luma, and over 1e10 patches
 
 
 @dataclass(frozen=True)
@@ -24,8 +32,7 @@ class SrImages:
 
     @classmethod
     def named_in(cls, settings: SrSettings) -> Self:
-        given = [list_images(spec) for spec in settings.train] or [built_in_photographs()]
-        files = tuple(file for images in given for file in images.files)
+        train = list_together(settings.train) if settings.train else built_in_photographs()
         tests: dict[str, ImageSet] = {}
         uses: Counter[str] = Counter()
         for images in dict.fromkeys(list_images(spec) for spec in settings.test):
@@ -33,7 +40,7 @@ class SrImages:
             tests[images.name + (f" ({uses[images.name]})" if uses[images.name] > 1 else "")] = (
                 images
             )
-        return cls(ImageSet(", ".join(images.name for images in given), files), tests)
+        return cls(train, tests)
 
     @property
     def folders(self) -> list[UPath]:
@@ -44,16 +51,17 @@ class SrImages:
     def read(self, run: Run, settings: SrSettings) -> tuple[list[Plane], dict[str, list[Plane]]]:
         """The training planes, and the test planes of each data set."""
         tests = {}
-        for number, (name, images) in enumerate(self.tests.items(), start=1):
-            stage = "test-images" + (f"-{number}" if len(self.tests) > 1 else "")
-            tests[name] = _scorable(run, name, read_lumas(run, stage, images), settings.scale)
+        for name, images in self.tests.items():
+            tests[name] = _scorable(
+                run, name, read_lumas(run, "test-images", images), settings.scale
+            )
         if tests and not settings.learned:
             return [], tests
 
-        planes = read_lumas(run, "images", self.train)
+        planes = read_lumas(run, "images", self.train, _MOST_TRAINING_PIXELS)
         tests = tests or {"held-out": _hold_out(run, planes, settings.scale)}
-        scored = {plane.digest for test in tests.values() for plane in test}
-        training = [plane for plane in planes if plane.digest not in scored]
+        scored = {plane.identity for test in tests.values() for plane in test}
+        training = [plane for plane in planes if plane.identity not in scored]
         if not training and settings.learned:
             raise InputError(
                 "every training image is also a test image. Give --test other images, "
@@ -76,6 +84,8 @@ def _scorable(run: Run, name: str, planes: list[Plane], scale: int) -> list[Plan
 
 def _hold_out(run: Run, planes: list[Plane], scale: int) -> list[Plane]:
     planes = _scorable(run, "the training set", planes, scale)
-    digests = sorted({p.digest for p in planes}, key=lambda digest: fingerprint([run.seed, digest]))
-    chosen = set(digests[: min(-(-len(digests) // _HELD_OUT_SHARE), _MOST_HELD_OUT)])
-    return list({plane.identity: plane for plane in planes if plane.digest in chosen}.values())
+    # Pages of one file are alike, so they are parted only if there is no other file.
+    unit = attrgetter("digest" if len({plane.digest for plane in planes}) > 1 else "identity")
+    units = sorted(set(map(unit, planes)), key=lambda one: fingerprint([run.seed, one]))
+    chosen = set(units[: min(-(-len(units) // _HELD_OUT_SHARE), _MOST_HELD_OUT)])
+    return list({plane.identity: plane for plane in planes if unit(plane) in chosen}.values())

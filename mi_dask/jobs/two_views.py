@@ -52,6 +52,10 @@ def sample_of(
 
 
 def stable_sample(collection: Collection, rows: Array, count: int, seed: int) -> Array:
-    """Each name draws its own lot, so new images displace others but never reshuffle them."""
-    lots = np.array([fingerprint([seed, collection.names[row]]) for row in rows.tolist()], "S16")
+    """Each image draws its own lot, so new ones displace others but never reshuffle them."""
+    # The end of a path stays the same when the collection moves, or its common parent does.
+    places = collection.paths or collection.names
+    lots = np.array(
+        [fingerprint([seed, places[row].split("/")[-2:]]) for row in rows.tolist()], "S16"
+    )
     return np.sort(rows[np.argsort(lots)[:count]])

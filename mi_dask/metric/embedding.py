@@ -9,7 +9,9 @@ from mi_dask.metric.solve import Metric
 from mi_dask.numeric import Array, principal_axes, squared_distances, unit_rows, unit_sum
 
 # MI overfits as the target's width nears the number of rows.
-_WIDEST, _REDUCED_TO = 1000, 100
+WIDEST = 1000
+_KERNEL_BATCH = 4096
+_OTHER_UNITS = 1e3  # columns whose deviations differ by more were not meant to be compared
 _LANDMARKS = 1000
 
 
@@ -20,10 +22,10 @@ class Scaler:
     roots: bool
     mean: Array
     axes: Array | None
-    factor: float
+    factors: Array
 
     def __call__(self, rows: Array) -> Array:
-        centred = ((roots_of(rows) if self.roots else rows) - self.mean) * self.factor
+        centred = ((roots_of(rows) if self.roots else rows) - self.mean) * self.factors
         centred = centred.astype(np.float32)
         return centred if self.axes is None else np.asarray(centred @ self.axes)
 
@@ -38,7 +40,9 @@ class KernelLayer:
     metric: Metric
 
     def embed(self, points: Array) -> Array:
-        return self.metric.embed(similarities(points, self.landmarks, self.bandwidth) - self.mean)
+        batches = np.array_split(points, len(points) // _KERNEL_BATCH + 1)
+        described = (similarities(batch, self.landmarks, self.bandwidth) for batch in batches)
+        return np.concatenate([self.metric.embed(batch - self.mean) for batch in described])
 
 
 @dataclass(frozen=True)
@@ -62,24 +66,38 @@ def prepare(scalers: Sequence[Scaler], features: Sequence[Array]) -> Array:
     return np.hstack([scale(rows) for scale, rows in zip(scalers, features, strict=True)])
 
 
-def fit_scalers(features: Sequence[Array], roots: Sequence[bool]) -> tuple[Scaler, ...]:
+def fit_scalers(
+    features: Sequence[Array], roots: Sequence[bool], reduced_to: int | None
+) -> tuple[Scaler, ...]:
     """Roots have a scale of their own. Other features get their mean spread, or a spread of 1."""
     rows = [roots_of(f) if root else f for f, root in zip(features, roots, strict=True)]
-    spreads = [spread_of(feature) for feature in rows]
-    wanted = np.mean([s for s, root in zip(spreads, roots, strict=True) if root] or [1.0])
+    wanted = np.mean([spread_of(f) for f, root in zip(rows, roots, strict=True) if root] or [1.0])
     scalers = []
-    for feature, root, spread in zip(rows, roots, spreads, strict=True):
-        mean, axes = feature.mean(axis=0, dtype=np.float64), None
-        if feature.shape[1] > _WIDEST:
-            axes = principal_axes(feature - mean, _REDUCED_TO).astype(np.float32)
-        scalers.append(Scaler(root, mean, axes, 1.0 if root else float(wanted / spread)))
+    for feature, root in zip(rows, roots, strict=True):
+        mean, axes, factors = feature.mean(axis=0, dtype=np.float64), None, np.ones(1)
+        if not root:
+            factors = unit_factors(feature)
+            factors *= wanted / spread_of(feature * factors)
+        if reduced_to and feature.shape[1] > WIDEST:
+            axes = principal_axes((feature - mean) * factors, reduced_to).astype(np.float32)
+        scalers.append(Scaler(root, mean, axes, factors))
     return tuple(scalers)
+
+
+def unit_factors(rows: Array) -> Array:
+    """Ones, unless columns come in such different units that the small ones would vanish."""
+    deviations = rows.std(axis=0, dtype=np.float64)
+    varying = deviations[deviations > 1e-12 * np.abs(rows).max(axis=0)]
+    small = np.quantile(varying, 0.25, method="lower") if len(varying) else 1
+    if deviations.max() <= _OTHER_UNITS * small:
+        return np.ones(len(deviations))
+    return np.asarray(1 / np.maximum(deviations, small))
 
 
 def fit_projection(features: Sequence[Array], components: int) -> Embedding:
     """No metric at all: each feature centred and scaled to a total variance of 1, then PCA."""
     scalers = tuple(
-        Scaler(False, rows.mean(axis=0, dtype=np.float64), None, 1 / spread_of(rows))
+        Scaler(False, rows.mean(axis=0, dtype=np.float64), None, np.array([1 / spread_of(rows)]))
         for rows in features
     )
     axes = principal_axes(prepare(scalers, features), components).astype(np.float32)

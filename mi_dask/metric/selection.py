@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.metric.embedding import (
+    WIDEST,
     KernelLayer,
     Scaler,
     choose_landmarks,
@@ -16,11 +17,12 @@ from mi_dask.metric.embedding import (
     similarities,
 )
 from mi_dask.metric.solve import SCALINGS, UNLEARNED, Metric, solve
-from mi_dask.metric.teacher import Fold, Options, Teacher, judge, neighbor_counts
+from mi_dask.metric.teacher import Fold, Options, Teacher, chance, judge, neighbor_counts
 from mi_dask.numeric import Array
 
 _RIDGES = (0.01, 0.1, 1.0, 0.001)
 _KERNEL_RIDGES = (0.001, 0.01)
+_REDUCTIONS = (100, 500)
 _KERNEL_WIDTH = 128  # further directions have almost no weight
 
 
@@ -54,7 +56,7 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     scalings = SCALINGS[::-1] if options.scaling == "auto" else [options.scaling]
     ridges = _RIDGES if options.ridge is None else [options.ridge]
     linear = [Choice(*values) for values in product(counts, scalings, ridges)]
-    if options.scaling == "auto":  # first, so that it wins ties and when nothing can be judged
+    if options.scaling == "auto":  # learning has to beat it by more than chance
         linear.insert(0, linear[0]._replace(scaling=UNLEARNED))
 
     def linear_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
@@ -68,7 +70,9 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     scores = judge(folds, linear_points)
 
     def best(choices: Sequence[Choice]) -> Choice:
-        return max(choices, key=lambda choice: scores.get(choice, 0))
+        return max(
+            choices, key=lambda c: scores.get(c, 0) + (c.scaling == UNLEARNED) * chance(folds)
+        )
 
     if method == "mi":
         return Selection(best(linear), scores)
@@ -91,14 +95,12 @@ def select_scalers(
     features: Sequence[Array], roots: Sequence[bool | None], folds: Sequence[Fold], options: Options
 ) -> tuple[Scaler, ...]:
     """`roots` says which features are histograms. Held-out rows decide where it is None."""
-    guesses = dict.fromkeys(
-        tuple(
-            bool(guess and (f >= 0).all()) if root is None else root
-            for f, root in zip(features, roots, strict=True)
-        )
-        for guess in (True, False)
-    )
-    candidates = [fit_scalers(features, guess) for guess in guesses]
+    possible = [
+        bool((f >= 0).all()) if r is None else r for f, r in zip(features, roots, strict=True)
+    ]
+    guesses = dict.fromkeys([tuple(possible), tuple(bool(root) for root in roots)])
+    widths = _REDUCTIONS if any(f.shape[1] > WIDEST for f in features) else [None]
+    candidates = [fit_scalers(features, *values) for values in product(guesses, widths)]
     if len(candidates) == 1:
         return candidates[0]
     rough = replace(options, ridge=_RIDGES[0])

@@ -37,7 +37,7 @@ def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
     energies, axes = np.linalg.eigh(whole)
     spanned = energies > _NEGLIGIBLE * energies[-1]
     if not spanned.any():
-        return Metric(np.eye(len(whole), 1), np.ones(1), unit_length=False)
+        return Metric(np.eye(len(whole)), np.ones(1), unit_length=False)
 
     # On YᵀY alone, the ridge would make directions without any energy look like the best.
     added = ridge * energies.mean()
@@ -45,7 +45,7 @@ def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
     regular = remainder + added * np.eye(len(whole))
     eigenvalues, rotation = np.linalg.eigh(whitening.T @ regular @ whitening)
     if scaling == UNLEARNED:
-        return Metric(axes[:, spanned][:, ::-1].copy(), eigenvalues, unit_length=False)
+        return Metric(np.eye(len(whole)), eigenvalues, unit_length=False)
     vectors = whitening @ rotation
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(eigenvalues))])
 

@@ -14,7 +14,8 @@ from mi_dask.metric.manifolds import MANIFOLDS, Edges
 from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.lists import Neighbors
-from mi_dask.numeric import Array, in_memory, principal_axes
+from mi_dask.neighbors.precision import check_range, middle_of
+from mi_dask.numeric import Array, gram, in_memory
 
 # Judging by many neighbours favours metrics that lose small groups, such as one object's views.
 JUDGED_NEIGHBORS = 3
@@ -83,11 +84,16 @@ class Fold(NamedTuple):
 
 def compact(source: Array) -> Array:
     """The same neighbours in float32, and in no more columns than there are rows."""
-    rows = source - source.mean(axis=0, dtype=np.float64)
-    rows /= np.abs(rows).max() or 1
+    middle, typical = middle_of(source)
+    ranges = source.max(axis=0) - source.min(axis=0)
+    check_range("the source", ranges, typical)
+    rows = source - middle
+    rows /= ranges.max() or 1
     if rows.shape[1] > 2 * len(rows):
-        rows = rows @ principal_axes(rows, len(rows))
-    return np.asarray(rows, np.float32)
+        products = sum(gram(piece.T) for piece in np.array_split(rows, 16, axis=1))
+        energies, axes = np.linalg.eigh(products)
+        rows = axes * np.sqrt(np.maximum(energies, 0))
+    return np.ascontiguousarray(rows, np.float32)
 
 
 def make_folds(source: Array, options: Options) -> list[Fold]:
@@ -115,6 +121,11 @@ def judge(
             found = _leading(points, fold.held)
             kept[key].append((fold.truth[:, :, None] == found[:, None, :]).any(axis=2).mean())
     return {key: float(np.mean(shares)) for key, shares in kept.items()}
+
+
+def chance(folds: Sequence[Fold]) -> float:
+    """About one standard error of the difference between two candidates' scores."""
+    return float(0.25 / np.sqrt(sum(len(fold.held) for fold in folds) or 1))
 
 
 def _leading(rows: Array, held: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.neighbors.exact import nearest
-from mi_dask.neighbors.kmeans import chain, kmeans
+from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, chain, kmeans
 from mi_dask.neighbors.lists import MISSING, Neighbors
 from mi_dask.numeric import Array
 
@@ -54,7 +54,8 @@ def plan_partition(
         return Partition(pilot[:1], 1, 0)
     for planned in _PLANNED_COPIES:
         count = -(-rows * planned // part_rows)
-        centres = chain(kmeans(sample(count * _SAMPLE_PER_PART), count, rng, rounds=15))
+        size = min(count * _SAMPLE_PER_PART, max(part_rows, count * ROWS_PER_CENTRE))
+        centres = chain(kmeans(sample(size), count, rng, rounds=15))
         own, theirs = (
             nearest(points, centres, _MOST_COPIES[-1])
             for points in (pilot, np.concatenate(pilot_neighbors))

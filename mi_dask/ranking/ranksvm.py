@@ -6,7 +6,7 @@ from scipy import optimize
 from mi_dask.numeric import Array, compiled
 
 _TOLERANCE = 1e-7
-_MOST_STEPS = 100_000
+_MOST_STEPS = 500
 
 
 def fit_weights(points: Array, ordered: Array, cost: float) -> Array:
@@ -38,11 +38,16 @@ def fit_weights(points: Array, ordered: Array, cost: float) -> Array:
 
 def fit_few(differences: Array, cost: float) -> Array:
     """For a few pairs, given as more minus less, by coordinate descent on their Gram matrix."""
-    return np.asarray(_multipliers(differences @ differences.T, 0.5 / cost) @ differences)
+    gram, softness = differences @ differences.T, 0.5 / cost
+    multipliers, converged = _multipliers(gram, softness)
+    if not converged:  # unscaled features or a large C; an active-set method does not mind
+        factor = np.linalg.cholesky(gram + softness * np.eye(len(gram)))
+        multipliers = optimize.nnls(factor.T, np.linalg.solve(factor, np.ones(len(gram))))[0]
+    return np.asarray(multipliers @ differences)
 
 
 @compiled
-def _multipliers(gram: Array, softness: float) -> Array:
+def _multipliers(gram: Array, softness: float) -> tuple[Array, bool]:
     multipliers, margins = np.zeros(len(gram)), np.zeros(len(gram))
     for _ in range(_MOST_STEPS):
         largest = 0.0
@@ -56,5 +61,5 @@ def _multipliers(gram: Array, softness: float) -> Array:
                     margins[other] += step * gram[pair, other]
                 largest = max(largest, abs(step) * stiffness)
         if largest < _TOLERANCE:
-            break
-    return multipliers
+            return multipliers, True
+    return multipliers, False

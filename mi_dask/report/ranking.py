@@ -77,7 +77,7 @@ def accuracy_section(results: Sequence[Result], details: dict[str, Any]) -> Sect
         axes.set_yticks(range(len(grid)), list(grid), parse_math=False)
         axes.invert_yaxis()
         axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-    text = "The share of ordered test pairs decided correctly. The 95% intervals resample images, which pairs share."
+    text = "The share of ordered test pairs decided correctly. The 95% intervals resample images."
     if details["held_out"]:
         text += (
             " Test pairs are those among held-out images; the saved model learned from all pairs."

@@ -1,7 +1,7 @@
 """What a run found, as stored in report.json."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from os import PathLike, fspath
 from statistics import fmean, stdev
 from typing import Any
@@ -89,4 +89,4 @@ def read_report(run: str | PathLike[str]) -> Report:
     stored = read_json(locate(fspath(run)) / "report.json")
     if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
         raise InputError(f"{redact(run)} has no report that this release of mi-dask can read.")
-    return Report(**stored)
+    return Report(**{field.name: stored[field.name] for field in fields(Report)})

@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 from scipy import linalg
+from sklearn.linear_model import ridge_regression
 
 from mi_dask.metric.teacher import Fold, Teacher, judge
 from mi_dask.numeric import Array, gram, principal_axes, unit_rows
@@ -21,15 +22,19 @@ _SOURCE_WIDTHS = (128, 32, 512)
 
 def regression(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
     """Ridge regression onto the source's leading principal components."""
-    cross, whole = target.T @ _leading_components(teacher.source), gram(target)
+    source, rows = _leading_components(teacher.source), target.astype(np.float64)
     for ridge in _RIDGES:
-        weights = linalg.solve(_ridged(whole, ridge), cross, assume_a="pos")
+        weights = ridge_regression(rows, source, ridge * (np.sum(rows**2) / rows.shape[1] or 1))
+        weights = weights.reshape(source.shape[1], -1).T
         for width in _SOURCE_WIDTHS:
             yield (ridge, width), weights[:, :width]
 
 
 def cca(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """Regularised CCA, with each direction weighted by a power of its correlation."""
+    """Regularised CCA, with each direction weighted by a power of its correlation.
+
+    The CCA of scikit-learn has no ridge, and overfits at these widths.
+    """
     source = unit_rows(_leading_components(teacher.source).T).T
     cross, whole = target.T @ source, gram(target)
     for ridge in _RIDGES:
@@ -43,7 +48,7 @@ def cca(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
 
 
 def kiss(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """KISSME (Köstinger et al. 2012): source neighbours are the similar pairs, all pairs the rest."""
+    """KISSME (Köstinger et al. 2012): source neighbours against all pairs."""
     apart = 2 * gram(target) / len(target)
     neighbors = teacher.graph.indices
     for k in dict.fromkeys([neighbors.shape[1], min(5, neighbors.shape[1])]):
@@ -67,7 +72,9 @@ def fit_baseline(
     name: str, target: Array, teacher: Teacher, folds: Sequence[Fold]
 ) -> Callable[[Array], Array]:
     """The best of the learner's settings, with or without scaling its output to unit length."""
-    learn = BASELINES[name]
+
+    def learn(rows: Array, source: Teacher) -> list[tuple[Hashable, Array]]:
+        return [("unlearned", np.eye(rows.shape[1])), *BASELINES[name](rows, source)]
 
     def embed(rows: Array, matrix: Array, unit_length: bool) -> Array:
         points = rows @ matrix.astype(np.float32)

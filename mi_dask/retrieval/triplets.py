@@ -14,7 +14,7 @@ from mi_dask.metric.teacher import Teacher
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array, principal_axes
 
-_WIDEST = 128
+_WIDEST = 256
 _NEAR, _FAR = 5, 16
 _STEPS = 60
 

@@ -35,6 +35,10 @@ def check_workers(client: Client, requirements: Requirements) -> None:
         raise RunError(
             f"the cluster has had no workers for {_WORKER_SECONDS} s. Start some."
         ) from error
+    try:
+        client.run_on_scheduler(versions)
+    except (ImportError, RuntimeError) as error:
+        raise RunError("the scheduler cannot load mi-dask. Install it there too.") from error
     for worker, answer in client.run(check_here, requirements, on_error="return").items():
         if isinstance(answer, RunError):
             raise RunError(f"worker {worker}: {answer}")

@@ -37,7 +37,8 @@ def run_folder(settings: BatchSettings, *words: str) -> UPath:
 
 def check_outside(folder: UPath, path: UPath) -> None:
     """Refuse an input that lies among the files which a run in `folder` replaces."""
-    if any(path.is_relative_to(folder / name) for name in _OWNED):
+    real, home = storage.resolve(path), storage.resolve(folder)
+    if any(real.is_relative_to(home / name) for name in _OWNED):
         raise InputError(f"the run would replace its input {storage.redact(path)}. Change --out.")
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from upath import UPath
 
 from mi_dask.io import storage
-from mi_dask.io.models import write_manifest
-from mi_dask.io.rows import all_whole
+from mi_dask.io.models import MANIFEST, write_manifest
+from mi_dask.io.rows import all_whole, arrays_among, is_intact
 from mi_dask.runtime.folder import RECORD, stage_folders
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.journal import Journal
@@ -69,6 +69,9 @@ class Run:
             return met
         record = storage.read_json(folder / RECORD)
         reused = isinstance(record, dict) and record.get("files") == _inventory(folder)
+        if reused and in_model:  # nothing later may read it, and so notice damage
+            arrays = [folder / name for name in arrays_among(_files(folder))]
+            reused = all(self.tasks.map(f"checking {name}", is_intact, arrays))
         if reused:
             self.tasks.progress.say(f"{name}: reused")
         else:
@@ -99,16 +102,23 @@ class Run:
             raise UnfinishedError(stage)
         self.monitor.confirm()
 
+    def stored_model(self) -> Facts:
+        return storage.read_json(self.folder / "model" / MANIFEST) or {}
+
     def publish_model(self, job: str, content: Facts) -> None:
         if self.monitor:
             self.before_replacing()
             write_manifest(self.folder / "model", job, content)
 
     def drop_superseded(self) -> None:
+        """Delete other versions of this job's stages, and what the model no longer names."""
         self.before_replacing()
         current = {stage.identity for stage in self.stages}
+        names = {stage.name for stage in self.stages}
+        manifest = json.dumps(self.stored_model())
         for folder in stage_folders(self.folder):
-            if folder.name not in current:
+            replaced = folder.parent.name == "model" or folder.name.rpartition("-")[0] in names
+            if replaced and folder.name not in current and folder.name not in manifest:
                 storage.remove(folder)
 
     def forget(self, damaged: str) -> None:

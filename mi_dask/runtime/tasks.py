@@ -131,7 +131,9 @@ class Tasks:
     ) -> list[_Result]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a model, sent once
-            futures = client.map(partial(_perform, self.requirements), calls, key=list(shares))
+            futures = client.map(
+                partial(_perform, self.requirements), calls, key=list(shares), retries=1
+            )
         results = list(futures)
         while combine and len(results) > 1:
             groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
@@ -183,6 +185,8 @@ def _perform(requirements: Requirements | None, call: Callable[[], _Result]) -> 
             return call()
     except DamagedError:
         raise
+    except MemoryError:
+        raise RunError(f"worker {get_worker().address} ran out of memory. Use fewer.") from None
     except RunError as error:
         raise RunError(f"worker {get_worker().address}: {error}") from None
 

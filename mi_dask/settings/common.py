@@ -71,7 +71,7 @@ class BatchSettings(Settings):
     tls_key: LocalFile = None
     """Its key, unless the certificate's file holds that."""
 
-    seed: Annotated[int, Field(ge=0), Shown("N")] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32), Shown("N")] = 0
     """Decides every random choice."""
 
     @model_validator(mode="after")

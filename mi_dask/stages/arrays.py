@@ -8,7 +8,8 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.io.arrays import UserArray
-from mi_dask.io.rows import Layout, Rows
+from mi_dask.io.rows import Layout, Rows, spans_of
+from mi_dask.neighbors.precision import check_range, middle_of
 from mi_dask.numeric import Array, unit_rows
 from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.run import Facts, Run, Stage
@@ -28,6 +29,7 @@ class _Summary(NamedTuple):
     low: Array
     high: Array
     middle: Array
+    typical: float  # distance from the middle
 
     def then(self, other: "_Summary") -> "_Summary":
         return _Summary(
@@ -35,15 +37,17 @@ class _Summary(NamedTuple):
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
             self.middle,
+            self.typical,
         )
 
 
-def import_array(run: Run, array: UserArray, *, unit_length: bool) -> Imported:
+def import_array(run: Run, array: UserArray, k: int, *, unit_length: bool) -> Imported:
     count, width = array.shape
-    layout = Layout.of(count, 4 * width)
-    spans = array.spans()
+    layout = Layout.of(count, 4 * max(width, 2 * k))  # a task holds the block's lists too
+    spans = spans_of(count, layout.block if array.sliceable else count)
     summarise = partial(_summarise, array, unit_length)
     summary = run.tasks.fold("checking the array", summarise, spans, _Summary.then)
+    check_range(str(array), summary.high - summary.low, summary.typical)
     # A power of two, so that scaling rounds nothing.
     unit = float(2.0 ** np.frexp(np.max(summary.high / 2 - summary.low / 2))[1])
 
@@ -53,7 +57,7 @@ def import_array(run: Run, array: UserArray, *, unit_length: bool) -> Imported:
         run.tasks.map("copying the array", copy, spans)
         return {}
 
-    stage = run.stage("rows", 1, [summary.digest, array.shape, len(spans)], build)
+    stage = run.stage("rows", 1, [summary.digest, array.shape, layout.block], build)
     return Imported(stage, Rows.open(stage.folder / "rows"), unit)
 
 
@@ -67,8 +71,7 @@ def _read(array: UserArray, unit_length: bool, span: slice) -> Array:
 
 def _summarise(array: UserArray, unit_length: bool, span: slice) -> _Summary:
     rows = np.ascontiguousarray(_read(array, unit_length, span))
-    middle = np.median(rows[:: -(-len(rows) // 255)], axis=0)
-    return _Summary(digest_of(rows), rows.min(axis=0), rows.max(axis=0), middle)
+    return _Summary(digest_of(rows), rows.min(axis=0), rows.max(axis=0), *middle_of(rows))
 
 
 def _copy(

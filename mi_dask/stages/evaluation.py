@@ -34,6 +34,7 @@ class _Split:
             ), {}
         unseen = sample.target.at(self._test)
         if method == "target":
+            usual_distances(*[[rows[:2] for rows in unseen]] * 2)  # compiles, outside the timing
             return partial(usual_distances, sample.target.at(self._known), unseen), {}
         target = prepare(self._scalers, self._seen[0])
         if method.startswith("mi"):

@@ -4,6 +4,7 @@ Each task stores one segment for each feature: its rows, and then the keys of th
 """
 
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.runtime.tasks import batches
 
+_VERSION = 1  # of decoding
 _KEYS = "keys.json"
 _BATCH = 128
 
@@ -71,8 +73,8 @@ def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
     if recipe.words and recipe.codebook is None:
         recipe = replace(recipe, codebook=_codebook(run, recipe.words))
     digest, width = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
-    name = f"{array_name(recipe.name.rpartition('/')[2])}-{fingerprint([recipe.name, digest])}"
-    cache = FeatureCache(recipe, width, _home(run) / name, {}, {})
+    name = f"{array_name(recipe.name.rpartition('/')[2])}-{fingerprint([_VERSION, recipe.name, digest])}"
+    cache = FeatureCache(replace(recipe, stamp=digest), width, _home(run) / name, {}, {})
     sizes = storage.file_sizes(cache.folder)
     segments = sorted(path.removesuffix("/" + _KEYS) for path in sizes if path.endswith(_KEYS))
     records = run.tasks.map("reading the cache", partial(_records, cache.folder), batches(segments))
@@ -170,7 +172,7 @@ def _keys(files: Sequence[ImageFile]) -> list[str]:
         try:
             return fingerprint(file.version())
         except FileNotFoundError:
-            return ""  # in no cache, so reading it is tried and names the cause
+            return uuid.uuid4().hex  # in no cache, so reading is tried and names the cause
 
     return [key(file) for file in files]
 

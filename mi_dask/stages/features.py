@@ -162,7 +162,7 @@ def _digest(run: Run, array: UserArray) -> str:
 
 
 def _hash(array: UserArray, span: slice) -> str:
-    return digest_of(array.read(span))
+    return fingerprint([digest_of(piece) for _, piece in array.stream(span)])
 
 
 def _apply(function: Callable[[list[Array]], Array], columns: Columns, block: slice) -> Array:

@@ -19,7 +19,7 @@ from mi_dask.stages.graph_search import Search, StoredNeighbors, search_exactly,
 
 _PILOT_ROWS = 600
 _PILOT_NEIGHBORS = 10
-_PART_BYTES = 256 << 20
+_PART_BYTES = 1 << 30
 _WORTH_SPLITTING = 100_000
 
 
@@ -52,7 +52,7 @@ def build_graph(
 ) -> Graph:
     """Each row's `k` nearest others, or all others if there are fewer."""
     k = min(k, len(rows) - 1)
-    part_rows = part_size(len(rows), rows.shape[1], part_rows)
+    part_rows = part_size(len(rows), rows.shape[1], k, part_rows)
     ladder = attempts(kernel, len(rows))
 
     def build(folder: UPath) -> Facts:
@@ -91,8 +91,13 @@ def build_graph(
     return graph
 
 
-def part_size(rows: int, width: int, most: int) -> int:
-    fitting = max(_PART_BYTES // (4 * width), 1000)
+def search_bytes(width: int, k: int) -> int:
+    """What searching a part takes for each of its rows."""
+    return 8 * width + 36 * k
+
+
+def part_size(rows: int, width: int, k: int, most: int) -> int:
+    fitting = max(_PART_BYTES // search_bytes(width, k), 1000)
     return min(most, fitting, max(rows // 2, _WORTH_SPLITTING))
 
 

@@ -3,10 +3,11 @@
 from dataclasses import asdict, dataclass
 from functools import partial
 
+import numpy as np
 from upath import UPath
 
 from mi_dask.io.records import load_record, save_record
-from mi_dask.metric.embedding import Embedding, Scaler, join_source, prepare
+from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source, prepare
 from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
 from mi_dask.metric.solve import Metric, solve
 from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, judge, make_folds
@@ -18,6 +19,7 @@ from mi_dask.settings.common import MetricSettings
 from mi_dask.stages.features import Columns, derive_rows
 from mi_dask.stages.scatter import ALL, Views, sum_for_metric
 
+_WIDEST_FOR_EIGENFUNCTIONS = 2048  # that solver needs the source's covariance matrix
 _MOST_FOR_KERNEL = 20_000  # rows; it has only a thousand landmarks
 
 
@@ -74,8 +76,9 @@ def learn_embedding(
     if not chosen.facts["kept"]:
         run.note(f"{len(sample.target)} images are too few to judge a metric on.")
 
-    joined = partial(join_source, unit_length=sample.unit_source)
-    source_id, source = derive_rows(run, "source-rows", sample.source, joined, sample.unit_source)
+    widest = _WIDEST_FOR_EIGENFUNCTIONS if settings.solver == "eigenfunction" else None
+    joined = partial(_source_rows, sample.unit_source, widest)
+    source_id, source = derive_rows(run, "source-rows", sample.source, joined, joined.args)
     prepared = partial(prepare, scalers)
     target_id, target = derive_rows(run, "target-rows", sample.target, prepared, chosen.identity)
     views = Views(target_id + source_id, source_id, source, target)
@@ -93,6 +96,16 @@ def learn_embedding(
     return Learned(stage, embedding, {"metric": chosen.facts | spectrum, **graph})
 
 
+def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -> Array:
+    """A source that is too wide is projected at random, which nearly keeps its distances."""
+    rows = join_source(features, unit_length)
+    if widest is None or rows.shape[1] <= widest:
+        return rows
+    return np.asarray(
+        rows @ np.random.default_rng(0).standard_normal((rows.shape[1], widest), np.float32)
+    )
+
+
 def _choose(sample: Sample, options: Options, method: str | None, folder: UPath) -> Facts:
     features, source = sample.read(sample.some(MOST_JUDGED, options.seed))
     folds = make_folds(source, options)
@@ -100,7 +113,8 @@ def _choose(sample: Sample, options: Options, method: str | None, folder: UPath)
     target = prepare(scalers, features)
     selection = select(target, folds, options, method)
     save_record(folder, _Scalers(scalers))
-    kept: dict[str, float | None] = {**judge(folds, lambda _: [("target", target)])}
+    whole = prepare(fit_scalers(features, [scaler.roots for scaler in scalers], None), features)
+    kept: dict[str, float | None] = {**judge(folds, lambda _: [("target", whole)])}
     kept |= {name: selection.best_score(name) for name in ("mi", "mi-kernel")}
     return {
         "choice": selection.choice._asdict(),

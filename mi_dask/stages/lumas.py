@@ -1,9 +1,11 @@
 """Decoding images once, into luma planes that later tasks read by region."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 from upath import UPath
 
@@ -11,6 +13,7 @@ from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io.images import pages_of
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.rows import save_plane
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.runtime.tasks import batches
 
@@ -33,15 +36,21 @@ class Plane:
         return f"{self.digest}-{self.page}"
 
 
-def read_lumas(run: Run, name: str, images: ImageSet) -> list[Plane]:
-    """The planes of all readable images. The others are reported to the run as skipped."""
+def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.inf) -> list[Plane]:
+    """The planes of the readable images, or of as many random ones as `most_pixels` allows."""
     hashed = run.tasks.map(f"checking {images.name}", _hash_all, batches(images.files))
-    files: dict[ImageFile, str] = {}
-    for file, digest in zip(images.files, (d for batch in hashed for d in batch), strict=True):
-        if isinstance(digest, UnreadableError):
-            run.skip(str(file), str(digest))
+    files, pixels = {}, {}
+    for file, found in zip(images.files, (one for batch in hashed for one in batch), strict=True):
+        if isinstance(found, UnreadableError):
+            run.skip(str(file), str(found))
         else:
-            files[file] = digest
+            files[file], pixels[found[0]] = found
+    drawn = sorted(pixels, key=lambda digest: fingerprint([run.seed, digest]))
+    totals = accumulate(pixels[digest] for digest in drawn)
+    kept = {digest for digest, total in zip(drawn, totals, strict=True) if total <= most_pixels}
+    if len(kept) < len(drawn):
+        run.note(f"using {len(kept):,} random images of {images.name}, which hold ample patches.")
+    files = {file: digest for file, digest in files.items() if digest in kept}
     distinct = sorted({digest: file for file, digest in files.items()}.items())
 
     def build(folder: UPath) -> Facts:
@@ -68,14 +77,16 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _hash_all(files: Sequence[ImageFile]) -> list[str | UnreadableError]:
-    digests: list[str | UnreadableError] = []
+def _hash_all(files: Sequence[ImageFile]) -> list[tuple[str, int] | UnreadableError]:
+    """Each file's digest, and its pixels by its header."""
+    found: list[tuple[str, int] | UnreadableError] = []
     for file in files:
         try:
-            digests.append(_digest(file.read_bytes()))
+            content = file.read_bytes()
+            found.append((_digest(content), sum(math.prod(p.shape) for p in pages_of(content))))
         except UnreadableError as error:
-            digests.append(error)
-    return digests
+            found.append(error)
+    return found
 
 
 def _decode_all(folder: UPath, files: Sequence[tuple[str, ImageFile]]) -> _Decoded:

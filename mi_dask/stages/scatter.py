@@ -52,6 +52,8 @@ def sum_for_metric(
 ) -> tuple[Scatters, Facts]:
     """By the solver in the settings. The facts are the graph's, if there is one."""
     if settings.solver == "eigenfunction":
+        if unused := sorted({"graph", "manifold", "neighbors"} & settings.model_fields_set):
+            run.note(f"the eigenfunction solver has no graph, so --{unused[0]} has no effect.")
         return sum_over_eigenfunctions(run, views), {}
     graph = build_graph(
         run, views.source, views.source_identity, max(neighbors), settings.graph, settings.part_rows

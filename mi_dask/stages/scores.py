@@ -46,7 +46,7 @@ class _Work(NamedTuple):
 
 
 def score_method(
-    run: Run, name: str, method: str, model: Stage | None, planes: Sequence[Plane], scale: int
+    run: Run, method: str, model: Stage | None, planes: Sequence[Plane], scale: int
 ) -> Scores:
     """Without a `model`, score bicubic enlargement."""
     distinct = {plane.identity: plane for plane in planes}
@@ -72,7 +72,7 @@ def score_method(
         }
 
     inputs = [model and model.identity, scale, sorted(distinct), sorted(shown)]
-    return Scores(run.stage(name, 1, inputs, build), planes)
+    return Scores(run.stage(f"score-{method}", 1, inputs, build), planes)
 
 
 def _shown(planes: Sequence[Plane]) -> Sequence[Plane]:

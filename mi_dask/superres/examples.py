@@ -11,6 +11,7 @@ from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array
 from mi_dask.superres import patches
 from mi_dask.superres.predictors import Predictor
+from mi_dask.superres.quality import tiles_of
 from mi_dask.superres.resize import enlarge_bicubic
 from mi_dask.superres.sampling import Patches
 
@@ -19,6 +20,7 @@ REACH = patches.PATCH - 1 + patches.MARGIN
 
 _PROBES = 12
 _BATCH = 4096
+_TILE = 320
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,18 @@ class ExampleModel:
     memories_of: Callable[[Array], tuple[Array, Array]]
 
     def enlarge(self, small: Array) -> Array:
+        large = np.empty(np.multiply(small.shape, self.scale), np.float32)
+        for outer, inner in tiles_of(small.shape, _TILE, REACH):
+            whole = self._enlarge_tile(small[outer])
+            place = [slice(span.start * self.scale, span.stop * self.scale) for span in inner]
+            top, left = (
+                (i.start - o.start) * self.scale for i, o in zip(inner, outer, strict=True)
+            )
+            target = large[tuple(place)]
+            target[:] = whole[top : top + target.shape[0], left : left + target.shape[1]]
+        return large
+
+    def _enlarge_tile(self, small: Array) -> Array:
         enlarged = enlarge_bicubic(small, self.scale)
         if min(small.shape) < patches.PATCH:
             return enlarged

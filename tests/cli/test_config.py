@@ -59,7 +59,8 @@ def test_every_config_is_valid_for_its_command(monkeypatch, path):
 def test_a_feature_is_a_path_only_where_it_is_no_name(tmp_path):
     (tmp_path / "saved").mkdir()
     (tmp_path / "job.toml").write_text(
-        "labels = 'folders'\nimages = 'x'\ntarget = 'lbp, a.npy, b.npz:k, saved/run, facebook/dinov2-small'"
+        "labels = 'folders'\nimages = 'x'\n"
+        "target = 'lbp, a.npy, b.npz:k, saved/run, facebook/dinov2-small'"
     )
     settings = EvaluateSettings(**read_config(str(tmp_path / "job.toml"), EvaluateSettings, set()))
     paths = (f"{tmp_path}/{name}" for name in ("a.npy", "b.npz:k", "saved/run"))

@@ -69,3 +69,15 @@ def test_mistakes_are_named():
     source[11, 3] = np.nan
     with pytest.raises(ValueError, match="row 11 of y"):
         MetricImitation().fit(target, source)
+
+
+def test_a_column_in_other_units_hides_no_others():
+    target, source, labels = two_views()
+    target[:, 0] *= 1e8
+    assert label_agreement(MetricImitation().fit_transform(target, source), labels) > 0.85
+
+
+def test_a_source_with_nothing_to_teach_leaves_the_target_as_it_is():
+    target, source, _ = two_views(200)
+    embedded = MetricImitation().fit_transform(target, np.random.default_rng(0).permutation(source))
+    np.testing.assert_allclose(pdist(embedded), pdist(target))

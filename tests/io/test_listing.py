@@ -1,7 +1,8 @@
 import pytest
+from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.io.listing import built_in_photographs, list_images
+from mi_dask.io.listing import built_in_photographs, files_at, list_images
 
 NAMES = ["B.JPG", "a [1].png", "trip 2019/café.tiff"]
 
@@ -57,3 +58,14 @@ def test_mistakes_are_named(folder, tmp_path):
 
 def test_the_built_in_photographs_need_no_download():
     assert all(len(file.read_bytes()) > 10_000 for file in built_in_photographs().files)
+
+
+def test_a_link_keeps_its_own_name_and_loose_globs_work(folder, tmp_path):
+    (tmp_path / "Set5").symlink_to(folder)
+    assert list_images(str(tmp_path / "Set5")).name == "Set5"
+    assert names(folder / "**.tiff") == ["café.tiff"]
+
+
+def test_names_of_signed_urls_hold_no_signature():
+    urls = [UPath(f"memory://images/{name}.png?signature=secret") for name in "ab"]
+    assert [file.name for file in files_at(urls).files] == ["a.png", "b.png"]

@@ -64,3 +64,10 @@ def test_a_run_never_replaces_its_input(search, client, tmp_path):
     settings = GraphSettings(array=tmp_path / "run/graph.zarr/distances", out=tmp_path / "run")
     with pytest.raises(InputError, match="would replace its input"):
         graph(settings, client)
+
+
+def test_a_marker_for_missing_data_is_refused_rather_than_drowning_all_distances(search):
+    rows = manifold(100)
+    rows[7, 3] = 9.97e36
+    with pytest.raises(InputError, match="column 3 of"):
+        search(rows)

@@ -9,6 +9,7 @@ from mi_dask import InputError, SrSettings, Upscaler, read_report, sr
 from mi_dask.io.rows import Rows
 from mi_dask.io.storage import locate
 from mi_dask.stages import scores
+from mi_dask.superres import examples
 from mi_dask.superres.resize import shrink
 
 METHODS = ["bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi"]
@@ -65,11 +66,38 @@ def test_changes_redo_just_what_depends_on_them(trained, again, tmp_path):
 
     changed = again(method="jor,jor-mi", solver="eigenfunction")
     assert computed(changed) == ["metric", "metric-jor-mi", "index-jor-mi", "score-jor-mi"]
-    assert not list(tmp_path.glob("copy/stages/graph-*"))
-    assert len(list(tmp_path.glob("copy/model/index-*"))) == 2
+    assert len(list(tmp_path.glob("copy/model/index-jor-mi-*"))) == 1
 
     others = write_scenes(tmp_path / "others", [9])
     assert computed(again(method="jor", test=others)) == ["test-images", "score-jor"]
+
+
+def test_fewer_methods_lose_nothing_and_other_patches_replace_all(again, tmp_path):
+    for method in ("bicubic", "jor"):
+        again(method=method)
+    assert computed(again()) == []
+    again(method="jor", patches=1000)
+    assert [path.name[:-17] for path in tmp_path.glob("copy/model/index-*")] == ["index-jor"]
+
+
+def test_a_damaged_model_is_rebuilt(again, tmp_path):
+    chunk = next(tmp_path.glob("copy/model/index-neighbors-mi-*/points/c.0.0"))
+    chunk.write_bytes(chunk.read_bytes()[::-1])
+    assert computed(again()) == ["index-neighbors-mi"]
+
+
+def test_enlarging_by_tiles_leaves_no_seams(trained, monkeypatch):
+    whole = Upscaler(trained[1]).enlarge(scene(6)[:30, :40])
+    monkeypatch.setattr(examples, "_TILE", 13)
+    np.testing.assert_allclose(Upscaler(trained[1]).enlarge(scene(6)[:30, :40]), whole, atol=1e-4)
+
+
+def test_the_pages_of_a_single_file_train_and_test(client, tmp_path):
+    pages = [Image.fromarray(scene(seed)) for seed in range(3)]
+    pages[0].save(tmp_path / "stack.tif", save_all=True, append_images=pages[1:])
+    options = {"patches": 500, "method": "neighbors", "out": tmp_path / "run"}
+    report = sr(SrSettings(train=tmp_path / "stack.tif", **options), client)
+    assert {row["image"][:-1] for row in report.results if "image" in row} == {"stack.tif#"}
 
 
 def test_tiles_score_as_the_whole_image_does(trained, again, tmp_path, monkeypatch):

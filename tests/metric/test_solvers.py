@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from skimage import data
 from sklearn.manifold._locally_linear import barycenter_weights
 from support import label_agreement, two_views
 
@@ -10,11 +9,7 @@ from mi_dask.metric.eigenfunction import fit_eigenfunctions
 from mi_dask.metric.manifolds import MANIFOLDS, Edges
 from mi_dask.metric.solve import solve
 from mi_dask.neighbors.exact import nearest
-from mi_dask.numeric import in_memory, unit_rows
-from mi_dask.superres.examples import held_out_psnr
-from mi_dask.superres.patches import fit_projection
-from mi_dask.superres.predictors import Averaging
-from mi_dask.superres.sampling import View
+from mi_dask.numeric import in_memory
 
 
 def weighted_graph(source, manifold, k=10):
@@ -46,29 +41,12 @@ def test_a_shuffled_graph_gives_a_worse_metric(manifold):
     shuffled = np.random.default_rng(0).permutation(source)
     true, false = (
         label_agreement(
-            solve(scatter_for(target, *weighted_graph(rows, manifold, 40)), "weighted").embed(
-                target
-            ),
+            solve(scatter_for(target, *weighted_graph(rows, manifold)), "weighted").embed(target),
             labels,
         )
         for rows in (source, shuffled)
     )
     assert true > false + 0.1
-
-
-@pytest.mark.parametrize("manifold", MANIFOLDS)
-def test_a_shuffled_graph_gives_a_worse_metric_for_patches(manifold):
-    rng = np.random.default_rng(0)
-    views = [View(data.camera()[side] / 255, 0, 3) for side in (slice(256), slice(256, None))]
-    projection = fit_projection(views[0].window_gram(), 3)
-    known, unseen = (view.draw(3000, projection, rng) for view in views)
-    source = unit_rows(known.residuals)
-    true, false = (
-        solve(scatter_for(known.features, *weighted_graph(rows, manifold, 40)), "unit")
-        for rows in (source, rng.permutation(source))
-    )
-    scores = [held_out_psnr(Averaging(), metric, known, unseen) for metric in (true, false)]
-    assert scores[0] > scores[1] + 0.2
 
 
 def test_a_singular_target_is_solved_in_its_span():

@@ -10,9 +10,13 @@ from mi_dask import GraphSettings, InputError, RunError, SrSettings
 from mi_dask.errors import DamagedError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import redact, write_json
-from mi_dask.runtime.cluster import check_workers
+from mi_dask.runtime.checks import check_workers
 from mi_dask.runtime.folder import run_folder
-from mi_dask.runtime.job import open_run
+from mi_dask.runtime.job import Job, open_run
+
+
+def job_in(folder):
+    return Job(UPath(folder), [], print, [])
 
 
 def build(folder):
@@ -41,7 +45,7 @@ def test_an_unfinished_or_incomplete_stage_is_rebuilt(run):
 
 def test_a_stage_found_to_be_damaged_is_rebuilt_next_time(client, tmp_path):
     def read():
-        with open_run(UPath(tmp_path), SrSettings(), client, None) as run:
+        with open_run(job_in(tmp_path), SrSettings(), client, None) as run:
             return load(run.stage("a", 1, None, build).folder / "values")
 
     read()
@@ -72,7 +76,7 @@ def test_a_folder_that_is_not_this_jobs_is_refused(run, client, tmp_path):
     ]:
         with (
             pytest.raises(InputError, match=message),
-            open_run(UPath(folder), settings, client, None),
+            open_run(job_in(folder), settings, client, None),
         ):
             pass
     assert (tmp_path / "report.html").read_text() == "mine"
@@ -103,10 +107,10 @@ def test_a_task_survives_its_workers_death(run, tmp_path):
 
 
 def test_a_worker_that_cannot_see_the_run_is_named(client):
-    marker = UPath("memory://only-here/run.json")
-    write_json(marker, {"mi-dask": "sr"})
-    with pytest.raises(RunError, match=r"worker tcp://127\.0\.0\.1:\d+ cannot see"):
-        check_workers(client, marker)
+    job = job_in("memory://only-here")
+    write_json(job.folder / "status.json", {"job": "mine"})
+    with pytest.raises(RunError, match=r"worker tcp://127\.0\.0\.1:\d+: it cannot see"):
+        check_workers(client, job.requirements("mine"))
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
@@ -115,6 +119,15 @@ def test_a_local_cluster_listens_on_loopback_only(client):
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
-def test_secrets_in_urls_are_dropped():
-    text = "s3://key:secret@bucket/a and https://example.org/b.png?signature=1"
-    assert redact(text) == "s3://bucket/a and https://example.org/b.png"
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://key:se/cr+et@bucket/a", "s3://bucket/a"),
+        ("https://me:p@ss@example.org/b.png?signature=1", "https://example.org/b.png"),
+        ("abfs://box/a?sig=1", "abfs://box/a"),
+        ("http://example.org:80/icon@2x.png", "http://example.org:80/icon@2x.png"),
+        ("s3://bucket/icon@2x.png", "s3://bucket/icon@2x.png"),
+    ],
+)
+def test_secrets_in_urls_are_dropped(url, shown):
+    assert redact(f"at {url} now") == f"at {shown} now"

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from machines import KEYS, kill, wait_until
+from machines import KEYS, ROOT, kill, shell, wait_until
 from support import manifold, quality_of, write_textures
 
 import mi_dask
+
+pytestmark = pytest.mark.servers
 
 
 def stored_quality(site, out):
@@ -71,8 +73,6 @@ def test_outputs_are_published_to_the_store_from_threaded_workers(site):
 
 
 def test_only_a_client_with_the_certificate_gets_in(site, tmp_path):
-    from machines import ROOT, shell
-
     shell(f"{ROOT}/deploy/make-certificates {tmp_path}/other")
     address = site.env["DASK_SCHEDULER_ADDRESS"]
     bare = {name: value for name, value in site.env.items() if not name.startswith("DASK_")}

@@ -14,6 +14,8 @@ import yaml
 from machines import KEYS, ROOT, SUBNET, Processes, answers, environment, kill, wait_until
 from support import manifold
 
+pytestmark = pytest.mark.servers
+
 DEPLOY = ROOT / "deploy"
 
 

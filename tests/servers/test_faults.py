@@ -7,6 +7,8 @@ import pytest
 from machines import kill, shell
 from support import quality_of
 
+pytestmark = pytest.mark.servers
+
 MID_GRAPH = "stages/graph-*/scratch/parts-0/indices/zarr.json"
 
 

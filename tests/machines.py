@@ -85,14 +85,13 @@ def network(count):
     tag = f"mi{os.getpid()}"
     hosts = [f"{tag}h{number}" for number in range(count)]
     try:
-        shell(
-            f"ip link add {tag} type bridge; ip addr add {SUBNET}.1/24 dev {tag}; ip link set {tag} up"
-        )
+        shell(f"ip link add {tag} up type bridge; ip addr add {SUBNET}.1/24 dev {tag}")
         for number, host in enumerate(hosts, start=11):
             shell(
                 f"ip netns add {host}; ip link add {host} type veth peer name eth0 netns {host};"
                 f"ip link set {host} master {tag} up; ip -n {host} link set lo up;"
-                f"ip -n {host} addr add {SUBNET}.{number}/24 dev eth0; ip -n {host} link set eth0 up"
+                f"ip -n {host} addr add {SUBNET}.{number}/24 dev eth0;"
+                f"ip -n {host} link set eth0 up"
             )
         yield hosts
     finally:

@@ -113,7 +113,11 @@ Resources:
     Properties:
       JobDefinitionName: mi-dask
       Type: multinode
-      RetryStrategy: {Attempts: 3}  # the command resumes
+      RetryStrategy:  # resumes after a lost machine, but not after a failure or a cancel
+        Attempts: 3
+        EvaluateOnExit:
+          - {OnStatusReason: "Host EC2*", Action: RETRY}
+          - {OnReason: "*", Action: EXIT}
       NodeProperties:
         NumNodes: 4
         MainNode: 0

@@ -5,7 +5,7 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure  # the command resumes
+      restartPolicy: Never  # or a cancelled or hopeless job would start again for ever
       securityContext: &user
         runAsNonRoot: true
         runAsUser: 1000

@@ -35,7 +35,7 @@ def main() -> int:
             shared_temp_directory=private,
             worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
             scheduler_options={
-                "host": given.host,
+                **({"host": given.host} if given.host else {}),
                 "dashboard_address": "127.0.0.1:0",
                 "worker_ttl": "15m",
             },
@@ -50,7 +50,10 @@ def main() -> int:
             "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT": security.tls_client_cert,
             "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY": security.tls_client_key,
         }
-        return subprocess.call([sys.executable, "-m", "mi_dask", *given.command], env=environment)
+        job = subprocess.Popen([sys.executable, "-m", "mi_dask", *given.command], env=environment)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the job as well
+        signal.signal(signal.SIGTERM, lambda *_: job.terminate())
+        return job.wait()
 
 
 if __name__ == "__main__":

@@ -114,6 +114,8 @@ def print_status(status: Status) -> None:
     state, step = status.state, ""
     if status.has_died or status.is_silent:
         state = "stopped without a word. Run its command again to resume"
+        if status.state == "queued":
+            state = "queued for long. Does the cluster have a free worker?"
     if status.step and status.state != "done":
         step = f"{status.step}, {status.fraction:.0%}"
     if state == "running" and status.remaining:

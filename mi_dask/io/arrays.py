@@ -15,7 +15,7 @@ import zarr
 from upath import UPath
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.rows import Layout, spans_of, store_at
+from mi_dask.io.rows import Layout, Rows, spans_of, store_at
 from mi_dask.io.storage import locate, redact
 from mi_dask.numeric import Array
 
@@ -144,14 +144,19 @@ def _shapes(path: UPath) -> _Shapes:
 def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
     """A reader of ascending spans."""
     if path.is_dir():
-        yield zarr.open_array(store_at(path, read_only=True), path=key, mode="r").__getitem__
+        array = zarr.open_array(store_at(path, read_only=True), path=key, mode="r")
+        # In a user's array a missing chunk means zeros. In one of this package's, damage.
+        yield (Rows.open(path / key) if "block" in array.attrs else array).__getitem__
         return
     with path.open("rb") as file:
         if path.suffix.lower() == ".mat":
             matrix = scipy.io.loadmat(file, variable_names=[key])[key]
             yield (matrix.toarray() if scipy.sparse.issparse(matrix) else matrix).__getitem__
+        elif key:
+            with zipfile.ZipFile(file) as archive, archive.open(f"{key}.npy") as member:
+                yield _npy_reader(member)
         else:
-            yield _npy_reader(zipfile.ZipFile(file).open(f"{key}.npy") if key else file)
+            yield _npy_reader(file)
 
 
 def _npy_reader(file: Any) -> Callable[[slice], Array]:

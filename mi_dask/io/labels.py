@@ -87,7 +87,7 @@ def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
     files = None
     if len(missing) < len(names):
         table.refuse("names images that are not beside it", missing)
-        files = [ImageFile(name, resolve(beside(folder, name))) for name in names]
+        files = [ImageFile(name, resolve(beside(folder, name)), was_there=True) for name in names]
     return Collection(folder.name or "rows", names, files)
 
 

@@ -41,6 +41,7 @@ class ImageFile:
     name: str
     path: UPath | None  # None for a photograph that each machine finds in its own scikit-image
     landmarks: tuple[float, ...] = ()  # x and y of each of the user's points, in pixels
+    was_there: bool = False  # when listed; a machine that then misses it is at fault
 
     def read_bytes(self) -> bytes:
         """Raises UnreadableError for a fault of this file, and OSError for one of its store."""
@@ -49,6 +50,8 @@ class ImageFile:
         try:
             return read_bytes(self.path)
         except FileNotFoundError:
+            if self.was_there:
+                raise
             raise UnreadableError("it does not exist") from None
         except PermissionError:
             if not is_local(self.path):  # credentials expire for all files at once
@@ -126,7 +129,8 @@ def _named(paths: Sequence[UPath], root: str) -> tuple[ImageFile, ...]:
     files: dict[str, ImageFile] = {}
     for found in paths:
         resolved, name = resolve(found), redact(found).removeprefix(root).lstrip("/")
-        files.setdefault(str(resolved), ImageFile(name, resolved))
+        there = not is_local(resolved) or resolved.exists()  # a link can dangle
+        files.setdefault(str(resolved), ImageFile(name, resolved, was_there=there))
     return tuple(files.values())
 
 

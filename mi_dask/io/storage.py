@@ -22,9 +22,9 @@ def locate(spec: str) -> UPath:
     if "://" not in spec:
         return _absolute(Path(spec).expanduser())
     try:
-        # Other machines write there too, so no listing may be remembered.
-        path = UPath(spec) if spec.startswith("memory:") else UPath(spec, use_listings_cache=False)
-        path.fs  # noqa: B018  (loads the store's driver, or fails here and not in a task)
+        path = UPath(spec)
+        if path.fs.async_impl:  # other machines write there too, so no listing may be remembered
+            path = UPath(spec, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot open {redact(spec)}: {error}") from error
     return _absolute(Path(path.path)) if is_local(path) else path
@@ -70,10 +70,10 @@ def read_bytes(path: UPath) -> bytes:
 
 
 def write_whole(path: UPath, content: bytes) -> None:
+    _make_parent(path)
     if not is_local(path):
         path.fs.pipe_file(path.path, content)  # an object appears only when it is complete
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(path.path).with_name(f".{uuid.uuid4().hex}.draft")
     try:
         draft.write_bytes(content)
@@ -108,7 +108,9 @@ def file_sizes(folder: UPath) -> dict[str, int]:
     """The size of every file below `folder`, by its path from there."""
     found = folder.fs.find(folder.path, detail=True)
     return {
-        name.removeprefix(folder.path).lstrip("/"): info["size"] for name, info in found.items()
+        name.removeprefix(folder.path).lstrip("/"): info["size"]
+        for name, info in found.items()
+        if info["type"] == "file"
     }
 
 
@@ -117,11 +119,29 @@ def remove(path: UPath) -> None:
         path.fs.rm(path.path, recursive=True)
 
 
-def replace_folder(draft: UPath, final: UPath) -> None:
-    """Move `draft` to `final`. On a local disk no reader meets half of either."""
-    old = draft.with_name(draft.name + ".old")
-    remove(old)
-    if final.exists():
-        final.fs.mv(final.path, old.path, recursive=True)
-    draft.fs.mv(draft.path, final.path, recursive=True)
-    remove(old)
+def replace_group(draft: UPath, final: UPath) -> None:
+    """Move a Zarr group to `final`, where no reader can open half of it or of the old one."""
+    if is_local(final):
+        remove(old := draft.with_name(draft.name + ".old"))
+        if final.exists():
+            final.rename(old)
+        draft.rename(final)
+        remove(old)
+        return
+    # An object store cannot rename. An array exists only as long as its metadata does.
+    for name in sorted(file_sizes(final), key=len):
+        if name.endswith("zarr.json"):
+            final.fs.rm_file((final / name).path)
+    remove(final)
+    names = file_sizes(draft)
+    for is_metadata in (False, True):
+        batch = [name for name in names if name.endswith("zarr.json") == is_metadata]
+        for name in sorted(batch, key=len, reverse=True):
+            _make_parent(final / name)
+            draft.fs.cp_file((draft / name).path, (final / name).path)
+    remove(draft)
+
+
+def _make_parent(path: UPath) -> None:
+    if not path.fs.async_impl:  # object stores have no folders
+        path.fs.makedirs(path.parent.path, exist_ok=True)

@@ -1,10 +1,11 @@
 import time
+from dataclasses import replace
 
 from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.io.storage import locate, redact
-from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel
+from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel, write_status
 from mi_dask.settings.runs import CancelSettings, StatusSettings
 
 _AWAITED_SECONDS = 15
@@ -20,9 +21,11 @@ def cancel(settings: CancelSettings) -> Status:
     folder, deadline = locate(settings.run), time.monotonic() + _AWAITED_SECONDS
     if (found := _status_of(folder)).state in ACTIVE:
         request_cancel(folder, found)
-    while found.state in ACTIVE and not found.has_died and time.monotonic() < deadline:
+    while found.state == "running" and not found.has_died and time.monotonic() < deadline:
         time.sleep(0.5)
         found = _status_of(folder)
+    if found.state == "queued" or found.has_died or found.is_silent:  # nobody is there to say so
+        write_status(folder, found := replace(found, state="cancelled"))
     return found
 
 

@@ -1,7 +1,7 @@
 """What a source in memory has to teach, and how much of it a metric keeps on held-out rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, TypeVar

@@ -1,5 +1,6 @@
 """What a worker must have in common with the client before it may take part in a job."""
 
+import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -11,13 +12,26 @@ from mi_dask.errors import RunError
 from mi_dask.io.storage import explaining, read_json, redact
 
 # A difference in any of these between machines can change results or stored arrays.
-PACKAGES = ("mi-dask", "dask", "numba", "numpy", "pillow", "pynndescent", "scipy", "zarr")
+PACKAGES = (
+    "mi-dask",
+    "dask",
+    "numba",
+    "numpy",
+    "pillow",
+    "pynndescent",
+    "pyvips",
+    "scikit-image",
+    "scikit-learn",
+    "scipy",
+    "zarr",
+)
 
 _WORKER_SECONDS = 60
 
 
 def versions() -> dict[str, str]:
-    return {name: metadata.version(name) for name in PACKAGES}
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return {"python": python} | {name: metadata.version(name) for name in PACKAGES}
 
 
 @dataclass(frozen=True)
@@ -39,14 +53,24 @@ def check_workers(client: Client, requirements: Requirements) -> None:
         client.run_on_scheduler(versions)
     except (ImportError, RuntimeError) as error:
         raise RunError("the scheduler cannot load mi-dask. Install it there too.") from error
-    for worker, answer in client.run(check_here, requirements, on_error="return").items():
-        if isinstance(answer, RunError):
+    for worker, answer in client.run(_objection, requirements, on_error="return").items():
+        if isinstance(answer, str):
             raise RunError(f"worker {worker}: {answer}")
-        if isinstance(answer, BaseException):
+        # A worker that is leaving cannot answer, and no task will go to it.
+        if isinstance(answer, BaseException) and not isinstance(answer, OSError):
             raise RunError(
                 f"worker {worker} cannot run the job ({redact(answer)}). Install the same "
                 "mi-dask and extras on it."
             )
+
+
+def _objection(requirements: Requirements) -> str | None:
+    """Not raised, because Dask would log the arguments, and URLs can hold secrets."""
+    try:
+        check_here(requirements)
+    except RunError as error:
+        return str(error)
+    return None
 
 
 @cache

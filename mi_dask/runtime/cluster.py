@@ -111,6 +111,7 @@ def _local_cluster(workers: int | None) -> LocalCluster:
         # Whoever reaches a scheduler can run code on its workers.
         host="127.0.0.1",
         protocol="tcp",
+        security=Security(require_encryption=False, tls_ca_file=None),  # whatever Dask's settings
         dashboard_address="127.0.0.1:0",
         silence_logs=logging.CRITICAL,
     )

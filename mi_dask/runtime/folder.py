@@ -1,5 +1,6 @@
 """Where a run lives, and which files there are its own."""
 
+import glob
 import re
 
 from upath import UPath
@@ -45,6 +46,8 @@ def check_outside(folder: UPath, path: UPath) -> None:
 def claim(folder: UPath, command: str) -> None:
     """Mark the folder as this command's, unless that would put other files at risk."""
     shown = storage.redact(folder)
+    if not storage.is_local(folder) and glob.has_magic(folder.path):
+        raise InputError(f"object stores read {shown} as a pattern. Leave out *, ? and brackets.")
     try:
         marker = storage.read_json(folder / _MARKER)
         if isinstance(marker, dict) and "mi-dask" in marker:
@@ -57,6 +60,8 @@ def claim(folder: UPath, command: str) -> None:
         else:
             storage.write_json(folder / _MARKER, {"mi-dask": command})
     except OSError as error:
+        if not storage.is_local(folder):
+            raise
         reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror or error
         raise InputError(f"cannot write to {shown}: {storage.redact(reason)}.") from error
 

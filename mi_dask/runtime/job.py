@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
-from distributed import Client, fire_and_forget, worker_client
+from distributed import Client
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.io import storage
 from mi_dask.runtime.checks import Requirements, check_workers, versions
 from mi_dask.runtime.cluster import connect, names_cluster
+from mi_dask.runtime.detach import detach
 from mi_dask.runtime.folder import check_outside, claim, finished_stages
 from mi_dask.runtime.plan import Plan, Projected, UnfinishedError, actions
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import Run
-from mi_dask.runtime.status import STATUS, Status, monitoring
+from mi_dask.runtime.status import ACTIVE, STATUS, Status, monitoring, read_status
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.settings.common import BatchSettings
 
@@ -83,11 +84,7 @@ class Command(Generic[_Settings, _Outcome]):
                 claim(job.folder, settings.command)
                 with monitoring(job.folder, status, Progress(), ending="queued"):
                     check_workers(reached, job.requirements(status.job))
-            drive = partial(_drive, job, settings, status.job)
-            future = reached.submit(drive, key=f"mi_dask_{settings.command}-{status.job}")
-            fire_and_forget(future)
-            # Messages to the scheduler keep their order: once this has run, it has the job too.
-            reached.submit(bool, pure=False, priority=1).result()
+            detach(reached, partial(_drive, job, settings, status.job), f"mi_dask-{status.job}")
         return storage.redact(job.folder)
 
     def _checked(self, settings: _Settings) -> Job[_Outcome]:
@@ -134,12 +131,11 @@ def _warn_of_little_room(job: Job[_Outcome], progress: Progress) -> None:
             progress.warn(f"this may take {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free.")
 
 
-def _drive(job: Job[_Outcome], settings: BatchSettings, identity: str) -> None:
+def _drive(job: Job[_Outcome], settings: BatchSettings, identity: str, client: Client) -> None:
     """If its worker dies, Dask starts this again on another, where it resumes."""
     # The status holds these errors, and nobody is left to raise them to.
-    with (
-        suppress(InputError, RunError),
-        worker_client() as client,
-        open_run(job, settings, client, None, identity) as run,
-    ):
-        job.execute(run)
+    with suppress(InputError, RunError):
+        stored = read_status(job.folder)
+        if stored and stored.job == identity and stored.state in ACTIVE:  # and not superseded
+            with open_run(job, settings, client, None, identity) as run:
+                job.execute(run)

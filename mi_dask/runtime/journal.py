@@ -18,27 +18,23 @@ class Journal:
     """Steps are known by their number: a stage repeats them in the same order."""
 
     folder: UPath
-    entries: set[str]
     steps: int = 0
 
-    @classmethod
-    def at(cls, folder: UPath) -> "Journal":
-        return cls(folder, set(storage.file_sizes(folder)))
-
-    def next_step(self, tasks: int) -> list[tuple[UPath, bool]]:
-        """Each task's entry, and whether that exists."""
+    def next_step(self, tasks: int) -> list[UPath]:
+        """Each task's entry."""
         self.steps += 1
-        names = [f"{self.steps}-{number}" for number in range(tasks)]
-        return [(self.folder / name, name in self.entries) for name in names]
+        return [self.folder / f"{self.steps}-{number}-of-{tasks}" for number in range(tasks)]
 
 
-def journalled(call: Callable[[], Any], entry: UPath, exists: bool) -> Any:
-    """Arrays and plain JSON are kept. Other results would need a pickle, and are cheap to redo."""
-    if exists:
-        with suppress(FileNotFoundError, ValueError, EOFError):
-            content = storage.read_bytes(entry)
-            is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
-            return np.load(io.BytesIO(content)) if is_array else json.loads(content)[0]
+def journalled(call: Callable[[], Any], entry: UPath) -> Any:
+    """Arrays and plain JSON are kept. Other results would need a pickle, and are cheap to redo.
+
+    This also spares the work of a worker that has left, whose results Dask asks for again.
+    """
+    with suppress(FileNotFoundError, ValueError, EOFError):
+        content = storage.read_bytes(entry)
+        is_array = content.startswith(np.lib.format.MAGIC_PREFIX)
+        return np.load(io.BytesIO(content)) if is_array else json.loads(content)[0]
     result = call()
     if isinstance(result, np.ndarray):
         buffer = io.BytesIO()

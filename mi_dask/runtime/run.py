@@ -8,6 +8,7 @@ from typing import Any
 
 from upath import UPath
 
+from mi_dask.errors import DamagedError
 from mi_dask.io import storage
 from mi_dask.io.models import MANIFEST, write_manifest
 from mi_dask.io.rows import all_whole, arrays_among, is_intact
@@ -78,6 +79,7 @@ class Run:
             self.before_replacing(name)
             record = self._build(folder, build)
         if self.monitor:
+            storage.remove(folder / SCRATCH)
             self.monitor.status.stages.append(name)
         size = record["files"]["bytes"]
         self.stages.append(Stage(name, folder, record["facts"], record["seconds"], size, reused))
@@ -126,23 +128,25 @@ class Run:
         self.before_replacing()
         for folder in stage_folders(self.folder):
             if damaged.startswith(storage.redact(folder)):
+                storage.remove(folder / SCRATCH / "journal")
                 storage.remove(folder)
 
     def _build(self, folder: UPath, build: Callable[[UPath], Facts]) -> Facts:
         """Goes on from the journal of an earlier try, if there is one."""
-        started, journal = time.perf_counter(), Journal.at(folder / SCRATCH / "journal")
-        if (folder / RECORD).exists() or not journal.entries:
+        started, journal = time.perf_counter(), Journal(folder / SCRATCH / "journal")
+        resumed = bool(storage.file_sizes(journal.folder)) and not (folder / RECORD).exists()
+        if not resumed:
+            storage.remove(journal.folder)  # first, so that it never vouches for half a folder
             storage.remove(folder)
-            journal.entries.clear()
         with self.tasks.keeping(journal):
             facts = build(folder)
         self.before_replacing()
-        if journal.entries and not all_whole(folder, _files(folder)):
-            storage.remove(folder)
-            return self._build(folder, build)
-        # The journal goes first: it must never vouch for scratch that is half deleted.
-        storage.remove(journal.folder)
-        storage.remove(folder / SCRATCH)
+        # Other damage shows when a later stage reads the chunk.
+        if (resumed or folder.parent.name == "model") and not all_whole(folder, _files(folder)):
+            storage.remove(journal.folder)
+            if resumed:
+                return self._build(folder, build)
+            raise DamagedError(storage.redact(folder))
         # Through JSON, so that facts look the same whether fresh or reused.
         record = {"facts": json.loads(json.dumps(facts)), "files": _inventory(folder)}
         record["seconds"] = round(time.perf_counter() - started, 2)

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
@@ -29,6 +30,7 @@ class Status:
     command: str
     job: str
     state: str = "running"  # queued, running, done, failed, cancelled or interrupted
+    attempt: str = field(default_factory=lambda: uuid.uuid4().hex)  # Dask may start a job again
     host: str = field(default_factory=socket.gethostname)
     pid: int = field(default_factory=os.getpid)
     updated: float = 0.0  # seconds since 1970
@@ -46,7 +48,7 @@ class Status:
 
     @property
     def is_silent(self) -> bool:
-        return self.state == "running" and time.time() - self.updated > _SILENT_AFTER
+        return self.state in ACTIVE and time.time() - self.updated > _SILENT_AFTER
 
 
 class CancelledJobError(RunError):
@@ -108,7 +110,7 @@ class Monitor(Progress):
 
     def _look(self) -> bool:
         """Whether the run is still this job's."""
-        if (current := read_status(self._folder)) and current.job != self.status.job:
+        if (current := read_status(self._folder)) and current.attempt != self.status.attempt:
             self._stop = RunError(f"another job has taken over {storage.redact(self._folder)}.")
             return False
         if storage.read_json(self._folder / CANCEL) == {"job": self.status.job}:
@@ -170,13 +172,13 @@ def _holding(folder: UPath, status: Status) -> Iterator[None]:
 
     # An object store has no locks. A job that beats is alive, and of two that start at once the
     # later writer wins. The other finds out before it deletes or replaces anything.
-    if (other := read_status(folder)) and other.job != status.job:
+    if other := read_status(folder):
         for _ in range(_BEATS_AWAITED if other.state == "running" and not other.has_died else 0):
             time.sleep(_BEAT_SECONDS)
             if (now := read_status(folder)) and now.state == "running" and now != other:
                 raise busy
     write_status(folder, status)
     time.sleep(_BEAT_SECONDS / 4)
-    if (now := read_status(folder)) and now.job != status.job:
+    if (now := read_status(folder)) and now.attempt != status.attempt:
         raise busy
     yield

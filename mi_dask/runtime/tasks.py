@@ -104,9 +104,7 @@ class Tasks:
             return [reduce(combine, results)] if combine else list(results)
         if self._journal:
             entries = self._journal.next_step(len(calls))
-            calls = [
-                partial(journalled, c, *entry) for c, entry in zip(calls, entries, strict=True)
-            ]
+            calls = [partial(journalled, c, entry) for c, entry in zip(calls, entries, strict=True)]
 
         prefix = re.sub(r"\W+", "_", label) + "-" + uuid.uuid4().hex
         costs = costs or [1] * len(items)
@@ -139,10 +137,7 @@ class Tasks:
             groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
             results = [client.submit(reduce, combine, group, pure=False) for group in groups]
         try:
-            for future in self._as_they_end(client, futures):
-                self.progress.advance(shares[str(future.key)])
-            for _ in self._as_they_end(client, list(results)):  # a lost worker's are redone
-                pass
+            self._wait(client, futures, shares, results)
             return list(client.gather(results))
         except BaseException:
             if client.status == "running":
@@ -150,17 +145,26 @@ class Tasks:
                     client.cancel(results)
             raise
 
-    def _as_they_end(self, client: Client, futures: list[Future[Any]]) -> Iterator[Future[Any]]:
+    def _wait(
+        self,
+        client: Client,
+        futures: list[Future[Any]],
+        shares: dict[str, float],
+        results: list[Future[Any]],
+    ) -> None:
         """Raises the first failure at once. Empties `futures`, so that workers can drop shares."""
         ended: SimpleQueue[Future[Any]] = SimpleQueue()
         remaining = len(futures)
         while futures:
             futures.pop().add_done_callback(ended.put)
+        for result in results:
+            result.add_done_callback(ended.put)  # only to wake the loop
         staffed = time.monotonic()
-        while remaining:
+        # A result counts as lost when its worker leaves, until Dask has computed it again.
+        while remaining or not all(result.status == "finished" for result in results):
             self.raise_if_stopped()
             try:
-                future = ended.get(timeout=_POLL_SECONDS)
+                arrived = [ended.get(timeout=_POLL_SECONDS)]
             except Empty:
                 if client.status != "running":
                     raise CancelledError from None
@@ -170,11 +174,15 @@ class Tasks:
                     raise RunError(
                         "the cluster lost all its workers. Run again to resume."
                     ) from None
-                continue
-            if future.status in ("error", "cancelled"):
-                future.result()
-            staffed, remaining = time.monotonic(), remaining - 1
-            yield future
+                arrived = results
+            else:
+                staffed = time.monotonic()
+                if share := shares.pop(str(arrived[0].key), None):
+                    remaining -= 1
+                    self.progress.advance(share)
+            for future in arrived:
+                if future.status in ("error", "cancelled"):
+                    future.result()
 
 
 def _perform(requirements: Requirements | None, call: Callable[[], _Result]) -> _Result:

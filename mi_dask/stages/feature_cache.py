@@ -4,7 +4,6 @@ Each task stores one segment for each feature: its rows, and then the keys of th
 """
 
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +55,7 @@ class FeatureCache:
 
     @property
     def cost(self) -> float:
-        """Seconds an image. The median leaves out the batches that compiled or loaded something."""
+        """Seconds an image. The median leaves out batches that compiled something."""
         return float(np.median(list(self.costs.values()) or [0]))
 
 
@@ -172,7 +171,9 @@ def _keys(files: Sequence[ImageFile]) -> list[str]:
         try:
             return fingerprint(file.version())
         except FileNotFoundError:
-            return uuid.uuid4().hex  # in no cache, so reading is tried and names the cause
+            if file.was_there:
+                raise
+            return ""  # in no cache, so reading is tried and names the cause
 
     return [key(file) for file in files]
 

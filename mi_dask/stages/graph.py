@@ -65,9 +65,9 @@ def build_graph(
                 sums, estimate, split = search_exactly(run.tasks, search), 1.0, {}
                 break
             plan = partial(_plan, search, part_rows, pilot)
-            partition = run.tasks.call("planning the graph's parts", plan)
-            if partition is None:
+            if not (planned := run.tasks.call("planning the graph's parts", plan)):
                 continue
+            partition = Partition(**planned | {"centres": np.array(planned["centres"], np.float32)})
             sums, copies = search_in_parts(
                 run.tasks, search, partition, folder / SCRATCH / f"parts-{effort}"
             )
@@ -131,12 +131,13 @@ def _merged(first: Neighbors, second: Neighbors) -> Neighbors:
     return both
 
 
-def _plan(search: Search, part_rows: int, pilot: Sample) -> Partition | None:
+def _plan(search: Search, part_rows: int, pilot: Sample) -> Facts | None:
+    """As plain values, which the journal keeps: another processor might plan otherwise."""
     rng = random_stream(search.seed, "partition", search.effort)
     k = pilot.truth.indices.shape[1]
     ranks = np.unique(np.linspace(0, k - 1, _PILOT_NEIGHBORS).round().astype(int))
     pool, places = search.rows.pool(np.column_stack([pilot.indices, pilot.truth.indices[:, ranks]]))
-    return plan_partition(
+    partition = plan_partition(
         partial(search.rows.sample, rng=rng),
         len(search.rows),
         part_rows,
@@ -145,6 +146,7 @@ def _plan(search: Search, part_rows: int, pilot: Sample) -> Partition | None:
         search.effort,
         rng,
     )
+    return partition and partition._asdict() | {"centres": partition.centres.tolist()}
 
 
 def _recall(lists: StoredNeighbors, sample: Sample) -> float:

@@ -10,6 +10,7 @@ from itertools import accumulate
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
+from mi_dask.io import storage
 from mi_dask.io.images import pages_of
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.rows import save_plane
@@ -103,4 +104,5 @@ def _decode_all(folder: UPath, files: Sequence[tuple[str, ImageFile]]) -> _Decod
             decoded[digest] = pages
         except UnreadableError as error:
             decoded[digest] = str(error)
+            storage.remove(folder / f"{digest}-{len(pages)}")
     return decoded

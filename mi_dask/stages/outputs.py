@@ -8,9 +8,10 @@ import numpy as np
 import zarr
 from upath import UPath
 
+from mi_dask.errors import DamagedError
 from mi_dask.io import storage
 from mi_dask.io.feature_specs import FEATURES_GROUP, array_name
-from mi_dask.io.rows import Rows, store_at
+from mi_dask.io.rows import Rows, all_whole, store_at
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.stages.features import Columns
 from mi_dask.stages.graph import Graph
@@ -57,8 +58,14 @@ def _publishing(run: Run, name: str, attributes: Facts) -> Iterator[UPath]:
     storage.remove(draft)
     zarr.create_group(store_at(draft), attributes=attributes)
     yield draft
+    sizes = storage.file_sizes(draft)
+    if not all_whole(
+        draft,
+        {key: size for key, size in sizes.items() if "/" in key and not key.startswith("image/")},
+    ):
+        raise DamagedError(storage.redact(draft))
     run.before_replacing()
-    storage.replace_folder(draft, run.folder / name)
+    storage.replace_group(draft, run.folder / name)
 
 
 def _export_lists(

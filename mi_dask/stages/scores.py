@@ -49,7 +49,7 @@ def score_method(
     run: Run, method: str, model: Stage | None, planes: Sequence[Plane], scale: int
 ) -> Scores:
     """Without a `model`, score bicubic enlargement."""
-    distinct = {plane.identity: plane for plane in planes}
+    distinct = {plane.identity: plane for plane in sorted(planes, key=lambda p: p.identity)}
     shown = {plane.identity for plane in _shown(planes)}
 
     def build(folder: UPath) -> Facts:
@@ -71,7 +71,7 @@ def score_method(
             for identity, total in sums.items()
         }
 
-    inputs = [model and model.identity, scale, sorted(distinct), sorted(shown)]
+    inputs = [model and model.identity, scale, list(distinct), sorted(shown)]
     return Scores(run.stage(f"score-{method}", 1, inputs, build), planes)
 
 

@@ -1,0 +1,39 @@
+"""Driving a job from inside its cluster."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import cloudpickle
+from distributed import Client, Security, fire_and_forget, get_worker, secede
+
+_Driver = Callable[[Client], None]
+
+_CALL_STANDARD_INPUT = "import pickle, sys; pickle.load(sys.stdin.buffer)()"
+_RESTARTS = 3
+
+
+def detach(client: Client, drive: _Driver, key: str) -> None:
+    """Returns once the scheduler holds the task, so that the client may leave."""
+    fire_and_forget(client.submit(partial(_supervise, drive), key=key, retries=_RESTARTS))
+    client.submit(bool, pure=False, priority=1).result()  # messages keep their order
+
+
+def _supervise(drive: _Driver) -> None:
+    """In a process of its own, the driver goes on beating while a task holds the worker's GIL."""
+    secede()
+    worker = get_worker()
+    security = Security(
+        require_encryption=worker.security.require_encryption,
+        tls_ca_file=worker.security.tls_ca_file,
+        tls_client_cert=worker.security.tls_worker_cert,
+        tls_client_key=worker.security.tls_worker_key,
+    )
+    call = cloudpickle.dumps(partial(_connected, drive, worker.scheduler.address, security))
+    subprocess.run([sys.executable, "-c", _CALL_STANDARD_INPUT], input=call, check=True)
+
+
+def _connected(drive: _Driver, address: str, security: Security) -> None:
+    with Client(address, security=security, set_as_default=False) as client:
+        drive(client)

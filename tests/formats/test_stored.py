@@ -1,0 +1,45 @@
+"""Runs stored by earlier releases must open, whole, and answer as they did.
+
+Each archive holds a run of every job on drawn images, and what each answered when it was made.
+A new format gets a new archive, from `python tests/stored_runs.py`. Old ones never change.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from stored_runs import answers_of
+
+from mi_dask import InputError, Upscaler, read_report
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path, filter="data")
+    return tmp_path
+
+
+def test_models_answer_as_they_did(stored):
+    expected, found = json.loads((stored / "answers.json").read_bytes()), answers_of(stored)
+    for name, values in expected.items():
+        assert found[name] == pytest.approx(values, abs=2e-3), name
+
+
+def test_reports_open_whole(stored):
+    for job in ("sr", "imitate", "rank"):
+        written = json.loads((stored / job / "report.json").read_bytes())
+        assert (
+            vars(read_report(stored / job)).items()
+            >= {key: written[key] for key in written.keys() - {"format"}}.items()
+        )
+
+
+def test_a_foreign_or_later_model_is_refused(stored):
+    with pytest.raises(InputError, match="not made by `mi-dask sr`"):
+        Upscaler(stored / "rank")
+    (stored / "sr/model/model.json").write_text('{"job": "sr", "format": 999}')
+    with pytest.raises(InputError, match="Upgrade mi-dask"):
+        Upscaler(stored / "sr")

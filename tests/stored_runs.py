@@ -1,0 +1,84 @@
+"""Makes the archive of small runs for the current model format, and asks such runs questions."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from support import scene, write_scenes
+
+import mi_dask
+from mi_dask.features.catalogue import Recipe
+from mi_dask.features.picture import Picture
+from mi_dask.io.models import FORMAT
+
+METHODS = ["neighbors", "jor-mi"]
+FEATURES = [
+    "gist",
+    "gist320",
+    "gist512",
+    "phog",
+    "phog168",
+    "lbp",
+    "lbp177",
+    "colour",
+    "hog",
+    "hog-shoes",
+]
+
+
+def answers_of(folder):
+    queries = write_scenes(folder / "queries", [50, 51])
+    pair = {"run": folder / "rank", "left": queries / "50.png", "right": queries / "51.png"}
+    tables = {
+        "search": mi_dask.search(mi_dask.SearchSettings(run=folder / "imitate", images=queries)),
+        "order": mi_dask.order(mi_dask.OrderSettings(run=folder / "rank", images=queries)),
+        "compare": mi_dask.compare(mi_dask.CompareSettings(**pair)),
+    }
+    answers = {name: [row[-1] for row in table.rows] for name, table in tables.items()}
+    for method in METHODS:
+        answers[method] = (
+            mi_dask.Upscaler(folder / "sr", method).enlarge(scene(50)[:6, :6]).ravel().tolist()
+        )
+    # Any stored model may name any of these, so none may change.
+    picture = Picture(np.dstack([scene(seed) for seed in range(3)]) / np.float32(255))
+    for name in FEATURES:
+        row = Recipe(name).extract([picture])[0]
+        answers[name] = (row[:: len(row) // 20] / row.max()).tolist()
+    return answers
+
+
+def make(folder):
+    images = write_scenes(folder / "images", range(32))
+    lines = [
+        f"bright,{n}.png,{n + 1}.png,{'<>'[int(scene(n).mean() > scene(n + 1).mean())]}\n"
+        for n in range(31)
+    ]
+    (folder / "pairs.csv").write_text("attribute,left,right,relation\n" + "".join(lines))
+    cheap = {"images": images, "source": "lbp"}
+    mi_dask.sr(
+        mi_dask.SrSettings(train=images, scale=2, patches=100, method=METHODS, out=folder / "sr")
+    )
+    mi_dask.imitate(
+        mi_dask.ImitateSettings(**cheap, target="gist", method="mi-kernel", out=folder / "imitate")
+    )
+    mi_dask.rank(
+        mi_dask.RankSettings(
+            images=images, train=folder / "pairs.csv", features="phog", out=folder / "rank"
+        )
+    )
+
+    kept = folder / "kept"
+    for job in ("sr", "imitate", "rank"):
+        shutil.copytree(folder / job / "model", kept / job / "model")
+        shutil.copy(folder / job / "report.json", kept / job)
+    for path in kept.rglob("*.json"):
+        path.write_text(path.read_text().replace(str(folder), "/example"))
+    (kept / "answers.json").write_text(json.dumps(answers_of(folder)))
+    shutil.make_archive(Path(__file__).parent / "formats" / f"format-{FORMAT}", "xztar", kept)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        make(Path(temporary).resolve())

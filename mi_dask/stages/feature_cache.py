@@ -72,7 +72,8 @@ def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
     if recipe.words and recipe.codebook is None:
         recipe = replace(recipe, codebook=_codebook(run, recipe.words))
     digest, width = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
-    name = f"{array_name(recipe.name.rpartition('/')[2])}-{fingerprint([_VERSION, recipe.name, digest])}"
+    identity = fingerprint([_VERSION, recipe.name, digest])
+    name = f"{array_name(recipe.name.rpartition('/')[2])}-{identity}"
     cache = FeatureCache(replace(recipe, stamp=digest), width, _home(run) / name, {}, {})
     sizes = storage.file_sizes(cache.folder)
     segments = sorted(path.removesuffix("/" + _KEYS) for path in sizes if path.endswith(_KEYS))

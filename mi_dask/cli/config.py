@@ -9,6 +9,7 @@ from upath import UPath
 
 from mi_dask.cli.options import shown_as
 from mi_dask.errors import InputError, unknown
+from mi_dask.io.arrays import is_array_name
 from mi_dask.io.storage import locate, read_text, redact
 from mi_dask.settings.common import Settings
 from mi_dask.settings.fields import split_commas
@@ -47,8 +48,10 @@ def read_config(spec: str, settings: type[Settings], overridden: set[str]) -> di
 
 def _name_or_path(config: UPath, value: str) -> object:
     is_name = re.fullmatch(r"[\w-]+", value) and not (config.parent / value / "run.json").exists()
-    start = re.split(r"[/\\:]", value)[0]
-    is_hub_name = "$" not in value and start != value and not (config.parent / start).exists()
+    owner = re.fullmatch(r"hf:.+|(\w[\w.-]*)/[\w.-]+", value)
+    is_hub_name = (
+        owner and not is_array_name(value) and not (config.parent / (owner[1] or value)).exists()
+    )
     return value if is_name or is_hub_name else _anchor(config, value)
 
 

@@ -15,7 +15,7 @@ def colour(picture: Picture) -> Array:
     lightness, red, yellow = rgb2lab(picture.rgb(_SIDE, _SIDE)).reshape(-1, 3).T
     a, b = (_shares((np.tanh(axis / _TYPICAL_CHROMA) + 1) / 2, _CHROMAS) for axis in (red, yellow))
     hues = (a[:, :, None] * b[:, None, :]).reshape(_SIDE**2, -1)
-    return np.asarray(_shares(lightness / 100, _LIGHTNESSES).T @ hues).ravel() / _SIDE**2
+    return np.ravel(_shares(lightness / 100, _LIGHTNESSES).T @ hues / _SIDE**2)
 
 
 def _shares(values: Array, bins: int) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mi_dask.features.picture import Picture
-from mi_dask.numeric import Array, compiled
+from mi_dask.numeric import Array, compiled, unit_sum
 
 CODES = 59
 _SIDES = (256, 128, 64)
@@ -26,7 +26,7 @@ def lbp(picture: Picture) -> Array:
 
 def lbp_pyramid(picture: Picture) -> Array:
     """At three sizes of the image."""
-    return np.concatenate([histogram(picture.grey_within(side)) for side in _SIDES]) / len(_SIDES)
+    return unit_sum(np.concatenate([histogram(picture.grey_within(side)) for side in _SIDES]))
 
 
 def histogram(grey: Array) -> Array:

@@ -38,9 +38,8 @@ def compare(settings: CompareSettings) -> Answer:
     margins = np.zeros(len(pairs))
     for attribute in np.unique(attributes):
         asked = attributes == attribute
-        margins[asked] = model.margins(
-            attribute, *found.points[place[pairs[asked].T]], settings.method
-        )
+        lefts, rights = found.points[place[pairs[asked].T]]
+        margins[asked] = model.margins(attribute, lefts, rights, settings.method)
 
     names, table = questions.images.names, []
     for attribute, (left, right), margin in zip(

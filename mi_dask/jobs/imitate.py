@@ -64,7 +64,9 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
         ]
         counts = {"sample": len(sampled), "extracted": supply.extracted}
         details = learned.details | {"index": index.facts} | counts
-        run.tasks.progress.say(f"indexed {len(rows):,} images with {details['metric']['method']}")
+        run.tasks.progress.say(
+            f"indexed {len(rows):,} images with {learned.details['metric']['method']}"
+        )
         return finish(run, settings, results, details, [imitation_section(details)])
 
     return Job(

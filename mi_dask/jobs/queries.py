@@ -99,7 +99,8 @@ def _embed_files(
     space: StoredSpace, recipes: Sequence[Recipe], files: Sequence[ImageFile]
 ) -> tuple[list[ImageFile], Array, dict[str, str]]:
     """A batch at a time: raw features can be far wider than points."""
-    readable, points, skipped = [], [space.embed(np.empty((0, space.width)))], {}
+    readable, points = [], [space.embed(np.empty((0, space.width)))]
+    skipped: dict[str, str] = {}
     for start in range(0, len(files), _BATCH):
         extracted = extract(recipes, files[start : start + _BATCH])
         readable += [files[start + place] for place in extracted.readable]

@@ -81,7 +81,7 @@ def rank(settings: RankSettings) -> Job[Report]:
         )
         sections = [
             accuracy_section(results, details),
-            *model_sections(RankModel(folder), unseen, imitates=bool(source)),
+            *model_sections(RankModel(str(folder)), unseen, imitates=bool(source)),
             *([imitation_section(details)] if source else []),
         ]
         return finish(run, settings, results, details, sections)

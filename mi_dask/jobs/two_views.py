@@ -46,7 +46,7 @@ def sample_of(
     return Sample(
         supply.columns("source", source, rows),
         supply.columns("sample", target, rows),
-        tuple(feature.recipe and feature.recipe.is_histogram for feature in target),
+        tuple(feature.recipe.is_histogram if feature.recipe else None for feature in target),
         unit_source=settings.distance == "unit",
     )
 

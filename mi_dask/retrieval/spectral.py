@@ -67,4 +67,4 @@ def cluster_points(
         )
 
     labels = np.concatenate([extend(points) for points in blocks])
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+    return np.asarray(np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels])

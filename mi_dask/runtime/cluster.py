@@ -90,7 +90,7 @@ def _reach(settings: BatchSettings) -> Client:
         raise InputError(f"cannot use the scheduler {shown}: {error}") from error
 
 
-def _security(settings: BatchSettings) -> Security:
+def _security(settings: BatchSettings) -> Any:
     """Dask's own configuration, with the options laid over it."""
     files = {
         "tls_ca_file": settings.tls_ca_file,

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import cloudpickle
 from distributed import Client, Security, fire_and_forget, get_worker, secede
@@ -24,11 +25,12 @@ def _supervise(drive: _Driver) -> None:
     """In a process of its own, the driver goes on beating while a task holds the worker's GIL."""
     secede()
     worker = get_worker()
+    own: Any = worker.security
     security = Security(
-        require_encryption=worker.security.require_encryption,
-        tls_ca_file=worker.security.tls_ca_file,
-        tls_client_cert=worker.security.tls_worker_cert,
-        tls_client_key=worker.security.tls_worker_key,
+        require_encryption=own.require_encryption,
+        tls_ca_file=own.tls_ca_file,
+        tls_client_cert=own.tls_worker_cert,
+        tls_client_key=own.tls_worker_key,
     )
     call = cloudpickle.dumps(partial(_connected, drive, worker.scheduler.address, security))
     subprocess.run([sys.executable, "-c", _CALL_STANDARD_INPUT], input=call, check=True)

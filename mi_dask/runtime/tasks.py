@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker, get_worker
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from mi_dask.errors import DamagedError, RunError
 from mi_dask.io.rows import Rows
@@ -189,7 +189,7 @@ def _perform(requirements: Requirements | None, call: Callable[[], _Result]) -> 
     try:
         if requirements:
             check_here(requirements)
-        with explaining(requirements and requirements.status.parent):
+        with explaining(requirements.status.parent if requirements else None):
             return call()
     except DamagedError:
         raise

@@ -77,7 +77,8 @@ def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
     cache = FeatureCache(replace(recipe, stamp=digest), width, _home(run) / name, {}, {})
     sizes = storage.file_sizes(cache.folder)
     segments = sorted(path.removesuffix("/" + _KEYS) for path in sizes if path.endswith(_KEYS))
-    records = run.tasks.map("reading the cache", partial(_records, cache.folder), batches(segments))
+    read = partial(_records, cache.folder)
+    records = run.tasks.map("reading the cache", read, batches(segments)) if segments else []
     for segment, record in zip(segments, (r for batch in records for r in batch), strict=True):
         if record and sizes.get(f"{segment}/rows/c.0.0", 0) >= 4 * width * len(record["keys"]):
             cache.add(segment, record)
@@ -99,8 +100,8 @@ def fill_caches(
             if keys[row] not in cache.places:
                 needs[row].append(number)
     groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for row, numbers in needs.items():
-        groups[tuple(numbers)].append(row)
+    for row, lacking in needs.items():
+        groups[tuple(lacking)].append(row)
 
     if needs:
         run.before_replacing("features")

@@ -67,7 +67,9 @@ def build_graph(
             plan = partial(_plan, search, part_rows, pilot)
             if not (planned := run.tasks.call("planning the graph's parts", plan)):
                 continue
-            partition = Partition(**planned | {"centres": np.array(planned["centres"], np.float32)})
+            partition = Partition(**planned)._replace(
+                centres=np.array(planned["centres"], np.float32)
+            )
             sums, copies = search_in_parts(
                 run.tasks, search, partition, folder / SCRATCH / f"parts-{effort}"
             )

@@ -29,12 +29,14 @@ def test_parts_merge_into_a_sound_graph_despite_duplicates_and_outliers(search, 
     assert report.value("rows", kernel, "recall") == pytest.approx(measured, abs=0.03)
 
 
-def test_low_recall_makes_it_search_harder(search):
-    rows = np.random.default_rng(0).normal(size=(4000, 60))
-    report, indices, distances = search(rows, graph="cells", part_rows=1000, neighbors=10)
+@pytest.mark.parametrize(("enough", "kernel"), [(0.98, "cells"), (1.0, "exact")])
+def test_low_recall_makes_it_search_harder(search, monkeypatch, enough, kernel):
+    monkeypatch.setattr("mi_dask.stages.graph.ENOUGH_RECALL", enough)
+    rows = np.random.default_rng(0).normal(size=(6000, 10))
+    report, indices, distances = search(rows, graph="cells", part_rows=3000, neighbors=10)
     facts = report.details["graph"]
-    assert facts["kernel"] == "exact" or facts["effort"] > 0 or facts["copies"] > 4
-    assert checked_recall(rows, indices, distances) >= 0.9
+    assert (facts["kernel"], facts["effort"] > 0) == (kernel, kernel == "cells")
+    assert checked_recall(rows, indices, distances) >= enough - 0.01
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1, 0), (1e-40, 0), (1e60, 0), (1, 1e9)])

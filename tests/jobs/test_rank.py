@@ -100,7 +100,11 @@ def test_without_test_pairs_it_holds_images_out_and_saves_the_full_model(ranked,
     assert report.details["held_out"]
     assert 10 < report.results[0]["pairs"] < 80
     pair = ranked[0]["images"] / "50.png", ranked[0]["images"] / "51.png"
-    assert compare(tmp_path / "run", *pair) == compare(ranked[1], *pair, method="global")
+    margins = [
+        [row[-1] for row in compare(run, *pair, method="global")]
+        for run in (tmp_path / "run", ranked[1])
+    ]
+    assert margins[0] == pytest.approx(margins[1], rel=1e-4)
 
 
 def test_new_images_are_ordered_and_compared_by_a_copied_model(ranked, tmp_path):

@@ -1,5 +1,6 @@
 import os
 import time
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -25,7 +26,8 @@ def build(folder):
 
 
 def test_a_stage_is_reused_until_its_inputs_or_version_change(run):
-    stages = [run.stage("a", *key, build) for key in [(1, "x"), (1, "x"), (1, "y"), (2, "x")]]
+    keys = [(1, "x"), (1, "x"), (1, "y"), (2, "x")]
+    stages = [replace(run, stages=[]).stage("a", *key, build) for key in keys]
     assert [stage.reused for stage in stages] == [False, True, False, False]
     assert stages[0].facts == stages[1].facts == {"answer": [4, 2]}
 
@@ -40,7 +42,8 @@ def test_an_unfinished_or_incomplete_stage_is_rebuilt(run):
     stage = run.stage("a", 1, None, build)
     assert not stage.reused
     (stage.folder / "values" / "c.0").unlink()
-    assert not run.stage("a", 1, None, build).reused
+    assert not replace(run, stages=[]).stage("a", 1, None, build).reused
+    assert load(stage.folder / "values")[4] == 4
 
 
 def test_a_stage_found_to_be_damaged_is_rebuilt_next_time(client, tmp_path):

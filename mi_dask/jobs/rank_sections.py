@@ -82,7 +82,11 @@ def _hog_weights(model: RankModel, weights: dict[str, Array]) -> list[Section]:
             height, width, cell = HOG_SIZES[recipe.name]
             mean = _mean_image(model, height, width)
             pictures = [
-                heat_picture(name, mean, cell_strengths(axes @ one, height // cell, width // cell))
+                heat_picture(
+                    name,
+                    mean,
+                    cell_strengths(axes @ one[: axes.shape[1]], height // cell, width // cell),
+                )
                 for name, one in weights.items()
             ]
             text = (

@@ -50,9 +50,16 @@ class Embedding:
     scalers: tuple[Scaler, ...]  # one a feature
     metric: Metric
     kernel: KernelLayer | None
+    # For PCA that holds all of its training rows: a last coordinate for how far a row lies outside
+    # their span. Its distances to them are then those of the whole features.
+    keeps_remainder: bool = False
 
     def __call__(self, features: Sequence[Array]) -> Array:
-        points = self.metric.embed(prepare(self.scalers, features))
+        prepared = prepare(self.scalers, features)
+        points = self.metric.embed(prepared)
+        if self.keeps_remainder:
+            outside = prepared - points @ self.metric.components.T
+            return np.column_stack([points, np.linalg.norm(outside, axis=1)])
         return self.kernel.embed(points) if self.kernel else points
 
 
@@ -101,7 +108,8 @@ def fit_projection(features: Sequence[Array], components: int) -> Embedding:
         for rows in features
     )
     axes = principal_axes(prepare(scalers, features), components).astype(np.float32)
-    return Embedding(scalers, Metric(axes, np.ones(axes.shape[1]), unit_length=False), None)
+    metric = Metric(axes, np.ones(axes.shape[1]), unit_length=False)
+    return Embedding(scalers, metric, None, axes.shape[1] < min(components, len(axes)))
 
 
 def spread_of(rows: Array) -> float:

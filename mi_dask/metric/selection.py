@@ -56,12 +56,11 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     scalings = SCALINGS[::-1] if options.scaling == "auto" else [options.scaling]
     ridges = _RIDGES if options.ridge is None else [options.ridge]
     linear = [Choice(*values) for values in product(counts, scalings, ridges)]
-    if options.scaling == "auto":  # learning has to beat it by more than chance
-        linear.insert(0, linear[0]._replace(scaling=UNLEARNED))
+    unlearned = [linear[0]._replace(scaling=UNLEARNED)] if options.scaling == "auto" else []
 
     def linear_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
         scatters = {k: fold.teacher.scatter(target[fold.known], k) for k in counts}
-        for choice in linear:
+        for choice in unlearned + linear:
             yield (
                 choice,
                 solve(scatters[choice.neighbors], choice.scaling, choice.ridge).embed(target),
@@ -70,12 +69,12 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     scores = judge(folds, linear_points)
 
     def best(choices: Sequence[Choice]) -> Choice:
-        return max(
-            choices, key=lambda c: scores.get(c, 0) + (c.scaling == UNLEARNED) * chance(folds)
-        )
+        """The first is the usual setting, which another must beat by more than chance."""
+        return max(choices, key=lambda c: scores.get(c, 0) + (c == choices[0]) * chance(folds))
 
+    best_linear = best([*unlearned, best(linear)])
     if method == "mi":
-        return Selection(best(linear), scores)
+        return Selection(best_linear, scores)
     first = best([choice for choice in linear if choice.scaling == scalings[0]])
     kernels = [Choice(*first[:3], *values) for values in product(counts, _KERNEL_RIDGES)]
 
@@ -88,7 +87,7 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
             )
 
     scores |= judge(folds, kernel_points)
-    return Selection(best(kernels if method else linear + kernels), scores)
+    return Selection(best(kernels) if method else best([best_linear, best(kernels)]), scores)
 
 
 def select_scalers(

@@ -5,6 +5,7 @@ from sklearn.base import clone
 from sklearn.svm import LinearSVC
 
 from mi_dask import GlobalRanker, InputError, LocalRanker
+from mi_dask.metric.embedding import fit_projection
 from mi_dask.ranking import local
 from mi_dask.ranking.accuracy import correctness, hold_out_images, resampled_accuracies
 from mi_dask.ranking.itml import Itml
@@ -129,3 +130,11 @@ def test_unconnected_pairs_are_held_out_whole():
     judgements = Judgements.of(np.arange(200).reshape(100, 2), np.ones(100))
     held = hold_out_images([judgements], np.random.default_rng(0))
     assert len(held) == 2 * len(judgements.among(held).ordered) == 62
+
+
+def test_pca_of_few_rows_keeps_distances_to_them():
+    rows = np.random.default_rng(0).normal(size=(30, 50))
+    points = fit_projection([rows[:10]], 1200)([rows])
+    ratios = cdist(points[10:], points[:10]) / cdist(rows[10:], rows[:10])
+    assert points.shape[1] == 10
+    np.testing.assert_allclose(ratios, ratios.mean(), rtol=1e-4)

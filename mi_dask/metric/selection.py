@@ -16,7 +16,7 @@ from mi_dask.metric.embedding import (
     prepare,
     similarities,
 )
-from mi_dask.metric.solve import SCALINGS, UNLEARNED, Metric, solve
+from mi_dask.metric.solve import SCALINGS, UNLEARNED, Eigenproblem, Metric, solve
 from mi_dask.metric.teacher import Fold, Options, Teacher, chance, judge, neighbor_counts
 from mi_dask.numeric import Array
 
@@ -59,11 +59,11 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     unlearned = [linear[0]._replace(scaling=UNLEARNED)] if options.scaling == "auto" else []
 
     def linear_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
-        scatters = {k: fold.teacher.scatter(target[fold.known], k) for k in counts}
+        problems = {k: Eigenproblem(fold.teacher.scatter(target[fold.known], k)) for k in counts}
         for choice in unlearned + linear:
             yield (
                 choice,
-                solve(scatters[choice.neighbors], choice.scaling, choice.ridge).embed(target),
+                problems[choice.neighbors].metric(choice.scaling, choice.ridge).embed(target),
             )
 
     scores = judge(folds, linear_points)

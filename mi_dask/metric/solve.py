@@ -26,32 +26,50 @@ class Metric:
         return unit_rows(embedded) if self.unit_length else embedded
 
 
+class Eigenproblem:
+    """RᵀR a = λ YᵀY a, within the subspace that the target spans. Its metrics share their work."""
+
+    def __init__(self, scatter: Array) -> None:
+        energies, axes = np.linalg.eigh(scatter[1])
+        spanned = energies > _NEGLIGIBLE * energies[-1]
+        self._energies, self._axes, self._mean = (
+            energies[spanned],
+            axes[:, spanned],
+            energies.mean(),
+        )
+        self._remainder = self._axes.T @ scatter[0] @ self._axes
+        self._solutions: dict[float, tuple[Array, Array]] = {}
+
+    def metric(self, scaling: str, ridge: float) -> Metric:
+        """The usual normalisation, AᵀYᵀYA = I, is plain whitening whatever the graph says.
+
+        So `unit` gives every eigenvector length 1, and `weighted` stretches each by
+        sqrt(1/λ - 1), its signal over its noise, and puts embedded rows on the unit sphere.
+        """
+        if not len(self._energies):
+            return Metric(np.eye(len(self._axes)), np.ones(1), unit_length=False)
+        if ridge not in self._solutions:
+            self._solutions[ridge] = self._solve(ridge)
+        eigenvalues, vectors = self._solutions[ridge]
+        if scaling == UNLEARNED:
+            return Metric(np.eye(len(vectors)), eigenvalues, unit_length=False)
+        weights = np.sqrt(np.maximum(1 / np.maximum(eigenvalues, _SMALLEST_EIGENVALUE) - 1, 0))
+        signal = weights > 0
+        if scaling == "unit" or not signal.any():
+            return Metric(unit_rows(vectors.T).T, eigenvalues, unit_length=False)
+        # A single coordinate of unit length would be only a sign.
+        return Metric((vectors * weights)[:, signal], eigenvalues, bool(signal.sum() > 1))
+
+    def _solve(self, ridge: float) -> tuple[Array, Array]:
+        # On YᵀY alone, the ridge would make directions without any energy look like the best.
+        added = ridge * self._mean
+        whitening = 1 / np.sqrt(self._energies + added)
+        regular = self._remainder + added * np.eye(len(whitening))
+        eigenvalues, rotation = np.linalg.eigh(whitening[:, None] * regular * whitening)
+        vectors = (self._axes * whitening) @ rotation
+        vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(eigenvalues))])
+        return eigenvalues, vectors
+
+
 def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
-    """Solve RᵀR a = λ YᵀY a within the subspace that the target spans.
-
-    The usual normalisation, AᵀYᵀYA = I, is plain whitening whatever the graph says. So `unit`
-    gives every eigenvector length 1, and `weighted` stretches each by sqrt(1/λ - 1), its signal
-    over its noise, and puts embedded rows on the unit sphere.
-    """
-    remainder, whole = scatter
-    energies, axes = np.linalg.eigh(whole)
-    spanned = energies > _NEGLIGIBLE * energies[-1]
-    if not spanned.any():
-        return Metric(np.eye(len(whole)), np.ones(1), unit_length=False)
-
-    # On YᵀY alone, the ridge would make directions without any energy look like the best.
-    added = ridge * energies.mean()
-    whitening = axes[:, spanned] / np.sqrt(energies[spanned] + added)
-    regular = remainder + added * np.eye(len(whole))
-    eigenvalues, rotation = np.linalg.eigh(whitening.T @ regular @ whitening)
-    if scaling == UNLEARNED:
-        return Metric(np.eye(len(whole)), eigenvalues, unit_length=False)
-    vectors = whitening @ rotation
-    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(eigenvalues))])
-
-    weights = np.sqrt(np.maximum(1 / np.maximum(eigenvalues, _SMALLEST_EIGENVALUE) - 1, 0))
-    signal = weights > 0
-    if scaling == "unit" or not signal.any():
-        return Metric(unit_rows(vectors.T).T, eigenvalues, unit_length=False)
-    # A single coordinate of unit length would be only a sign.
-    return Metric((vectors * weights)[:, signal], eigenvalues, unit_length=bool(signal.sum() > 1))
+    return Eigenproblem(scatter).metric(scaling, ridge)

@@ -39,7 +39,7 @@ def run_folder(settings: BatchSettings, *words: str) -> UPath:
 def check_outside(folder: UPath, path: UPath) -> None:
     """Refuse an input that lies among the files which a run in `folder` replaces."""
     real, home = storage.resolve(path), storage.resolve(folder)
-    if any(real.is_relative_to(home / name) for name in _OWNED):
+    if any(f"{real}/".startswith(f"{home / name}/") for name in _OWNED):
         raise InputError(f"the run would replace its input {storage.redact(path)}. Change --out.")
 
 
@@ -49,13 +49,14 @@ def claim(folder: UPath, command: str) -> None:
     if not storage.is_local(folder) and glob.has_magic(folder.path):
         raise InputError(f"object stores read {shown} as a pattern. Leave out *, ? and brackets.")
     try:
-        marker = storage.read_json(folder / _MARKER)
+        foreign = [name for name in _OWNED if (folder / name).exists()]
+        marker = storage.read_json(folder / _MARKER)  # second: another job may be starting too
         if isinstance(marker, dict) and "mi-dask" in marker:
             if marker["mi-dask"] != command:
                 raise InputError(
                     f"{shown} is a run of `mi-dask {marker['mi-dask']}`. Change --out."
                 )
-        elif foreign := [name for name in _OWNED if (folder / name).exists()]:
+        elif foreign:
             raise InputError(f"{shown} has a {foreign[0]} that is not mi-dask's. Change --out.")
         else:
             storage.write_json(folder / _MARKER, {"mi-dask": command})

@@ -12,7 +12,7 @@ from mi_dask.errors import DamagedError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import redact, write_json
 from mi_dask.runtime.checks import check_workers
-from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.folder import check_outside, run_folder
 from mi_dask.runtime.job import Job, open_run
 
 
@@ -134,3 +134,10 @@ def test_a_local_cluster_listens_on_loopback_only(client):
 )
 def test_secrets_in_urls_are_dropped(url, shown):
     assert redact(f"at {url} now") == f"at {shown} now"
+
+
+def test_inputs_and_runs_may_be_in_different_stores(tmp_path):
+    check_outside(UPath("memory://run"), UPath(tmp_path))
+    check_outside(UPath(tmp_path), UPath(tmp_path / "models"))
+    with pytest.raises(InputError, match="would replace"):
+        check_outside(UPath("memory://run"), UPath("memory://run/model/a.npy"))

@@ -125,7 +125,7 @@ def site(hosts):
 @pytest.fixture(scope="session")
 def small_job(hosts, client):
     """The arguments of an `sr` job on the store, and its results on a local cluster and disk."""
-    images = write_scenes(hosts.private / "scenes", range(5))
+    images = write_scenes(hosts.private / "scenes", range(3))
     options = {
         "patches": 5000,
         "graph": "cells",

@@ -2,7 +2,6 @@
 
 import getpass
 import json
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 import yaml
 from machines import KEYS, ROOT, SUBNET, Processes, answers, environment, kill, wait_until
-from support import manifold
+from support import manifold, write_scenes
 
 pytestmark = pytest.mark.servers
 
@@ -23,10 +22,16 @@ def manifest(name):
     return yaml.safe_load((DEPLOY / name).read_text())
 
 
-def scaled_down(command, out):
-    """A manifest's job, small, quick and in the test's bucket."""
-    assert command[command.index("mi-dask") + 1 :][:2] == ["sr", "--patches"]
-    return [*command[:-3], "2000", "--out", out, "--method=neighbors"]
+@pytest.fixture(scope="module")
+def scaled_down(hosts):
+    """Makes a manifest's job small and quick, and moves it to the test's bucket."""
+    images = hosts.upload(write_scenes(hosts.private / "two", range(2)))
+
+    def scale_down(command, out):
+        assert command[command.index("mi-dask") + 1 :][:2] == ["sr", "--patches"]
+        return [*command[:-3], "500", "--out", out, "--method=neighbors", "--train", images]
+
+    return scale_down
 
 
 def succeeds(started):
@@ -34,12 +39,9 @@ def succeeds(started):
     assert process.wait(300) == 0, log.read_text()
 
 
-def test_compose(site):
+def test_compose(site, scaled_down):
     env = environment(**KEYS, STORE_USER="1000")
-    command = [
-        shutil.which("docker-compose", path=env["PATH"])
-        or ROOT / ".tools/lib/docker/cli-plugins/docker-compose"
-    ]
+    command = ["docker-compose"]
     command += [
         "--file",
         DEPLOY / "compose/compose.yaml",
@@ -59,7 +61,7 @@ def test_compose(site):
     )
 
 
-def test_kubernetes(hosts):
+def test_kubernetes(hosts, scaled_down):
     import jsonschema
 
     job = manifest("kubernetes/daskjob.yaml")
@@ -89,7 +91,7 @@ def test_kubernetes(hosts):
             kill(process)
 
 
-def test_aws_batch(hosts, tmp_path):
+def test_aws_batch(hosts, scaled_down, tmp_path):
     subprocess.run(["cfn-lint", DEPLOY / "aws-batch/template.yaml"], env=environment(), check=True)
     nodes = manifest("aws-batch/template.yaml")["Resources"]["Job"]["Properties"]["NodeProperties"]
     container = nodes["NodeRangeProperties"][0]["Container"]
@@ -152,6 +154,8 @@ def test_slurm(hosts, tmp_path):
         PartitionName=all Nodes=ALL Default=YES
     """
     (tmp_path / "slurm.conf").write_text("\n".join(line.strip() for line in settings.splitlines()))
+    (tmp_path / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # v2 would need systemd
+    (tmp_path / "spool").mkdir()
     (tmp_path / "munge.key").write_bytes(np.random.default_rng().bytes(64))
     (tmp_path / "munge.key").chmod(0o600)
     np.save(tmp_path / "rows.npy", manifold(500))

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 
 from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
@@ -23,24 +22,21 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the jobs are cancelled
 
     security = Security.temporary()
-    with (
-        tempfile.TemporaryDirectory(prefix=".mi-dask-", dir=".") as private,  # holds the keys
-        SLURMCluster(
-            n_workers=given.jobs * given.cores,
-            cores=given.cores,
-            processes=given.cores,
-            memory=given.memory,
-            walltime=given.walltime,
-            security=security,
-            shared_temp_directory=private,
-            worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
-            scheduler_options={
-                **({"host": given.host} if given.host else {}),
-                "dashboard_address": "127.0.0.1:0",
-                "worker_ttl": "15m",
-            },
-        ) as cluster,
-    ):
+    with SLURMCluster(
+        n_workers=given.jobs * given.cores,
+        cores=given.cores,
+        processes=given.cores,
+        memory=given.memory,
+        walltime=given.walltime,
+        security=security,
+        shared_temp_directory=".",  # for the workers' keys, readable only by this user
+        worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
+        scheduler_options={
+            **({"host": given.host} if given.host else {}),
+            "dashboard_address": "127.0.0.1:0",
+            "worker_ttl": "15m",
+        },
+    ) as cluster:
         with Client(cluster) as client:
             print("waiting for Slurm to start a job", file=sys.stderr)
             client.wait_for_workers(1)

@@ -8,11 +8,11 @@ import numpy as np
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.estimators.space import StoredSpace
-from mi_dask.io.comparisons import attribute_name
 from mi_dask.io.models import open_manifest
 from mi_dask.io.ranking_models import POINTS, RankingModel, ranker_folder
 from mi_dask.io.records import load_record
 from mi_dask.io.rows import Rows
+from mi_dask.io.tables import tidy_word
 from mi_dask.numeric import Array
 from mi_dask.ranking.ranker import METHODS, Ranker
 
@@ -33,9 +33,9 @@ class RankModel(StoredSpace):
 
     def chosen(self, attribute: str | None) -> list[str]:
         """That attribute as the model spells it, or all."""
-        if attribute is not None and attribute_name(attribute) not in self.attributes:
+        if attribute is not None and tidy_word(attribute) not in self.attributes:
             raise unknown("attribute", attribute, self.attributes)
-        return list(self.attributes) if attribute is None else [attribute_name(attribute)]
+        return list(self.attributes) if attribute is None else [tidy_word(attribute)]
 
     def ranker(self, attribute: str) -> Ranker:
         return self._load(self.attributes.index(attribute))

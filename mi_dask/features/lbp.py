@@ -7,7 +7,6 @@ from mi_dask.numeric import Array, compiled, unit_sum
 
 CODES = 59
 _SIDES = (256, 128, 64)
-_NOISE = np.float32(1e-5)  # resizing leaves ripples in a flat area
 
 
 def _uniform_codes() -> Array:
@@ -30,7 +29,8 @@ def lbp_pyramid(picture: Picture) -> Array:
 
 
 def histogram(grey: Array) -> Array:
-    counts = np.bincount(_CODE_OF, _count_patterns(grey), CODES)
+    # On whole grey levels, flat areas give ties. Finer values would give random patterns there.
+    counts = np.bincount(_CODE_OF, _count_patterns(np.round(255 * grey)), CODES)
     return np.asarray(counts / counts.sum())
 
 
@@ -41,7 +41,7 @@ def _count_patterns(grey: Array) -> Array:
     for y in range(len(grey) - 2):
         above, row, below = grey[y], grey[y + 1], grey[y + 2]
         for x in range(len(patterns)):
-            centre = row[x + 1] - _NOISE
+            centre = row[x + 1]
             patterns[x] = (
                 (above[x] >= centre)
                 + 2 * (above[x + 1] >= centre)

@@ -13,9 +13,10 @@ from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
-from mi_dask.io.comparisons import Comparisons, Split, attribute_name
+from mi_dask.io.comparisons import Comparisons, Split
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.storage import redact
+from mi_dask.io.tables import tidy_word
 from mi_dask.numeric import Array
 from mi_dask.ranking.pairs import LESS, MORE, SIMILAR, Judgements
 
@@ -88,7 +89,7 @@ def _ordered_classes(name: str, release: Release) -> Comparisons:
         return Judgements.of(pairs[kept], relations[kept])
 
     strengths = dict(
-        zip(map(attribute_name, attributes), orderings.astype(int)[:, classes - 1], strict=True)
+        zip(map(tidy_word, attributes), orderings.astype(int)[:, classes - 1], strict=True)
     )
     train, test = (
         {attribute: draw(values, np.flatnonzero(side)) for attribute, values in strengths.items()}
@@ -141,7 +142,7 @@ def _lfw10(name: str, release: Release) -> Comparisons:
         return Judgements.of(np.array(pairs), np.select([winners == 0, winners == 1], [MORE, LESS]))
 
     train, test = (
-        {attribute_name(p.name.removesuffix(end)): judgements(p) for p in release.find("*" + end)}
+        {tidy_word(p.name.removesuffix(end)): judgements(p) for p in release.find("*" + end)}
         for end in ("train.mat", "test.mat")
     )
     used = np.unique(np.concatenate([j.rows for j in (*train.values(), *test.values())]))

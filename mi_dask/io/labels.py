@@ -11,7 +11,7 @@ from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
 from mi_dask.io.listing import ImageFile, ImageSet, beside
 from mi_dask.io.storage import resolve
-from mi_dask.io.tables import TextTable, read_table, tidy_name
+from mi_dask.io.tables import TextTable, read_table, tidy_name, tidy_word
 from mi_dask.numeric import Array
 
 
@@ -71,7 +71,7 @@ def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
     clashes = [
         (line, image)
         for row, (line, (image, label)) in zip(rows, entries, strict=True)
-        if labels.setdefault(row, label.casefold()) != label.casefold()
+        if labels.setdefault(row, tidy_word(label)) != tidy_word(label)
     ]
     table.refuse("gives an image two labels", clashes)
     if images and images.is_list:

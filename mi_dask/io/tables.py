@@ -3,6 +3,7 @@
 import csv
 import io
 import posixpath
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
@@ -89,6 +90,11 @@ def _checked(
     if not kept:
         raise InputError(f"{table} has no rows below its header.")
     return table
+
+
+def tidy_word(text: str) -> str:
+    """An attribute or a label, whatever its case, spacing or form of Unicode."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def tidy_name(cell: str) -> str:

@@ -75,7 +75,8 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     best_linear = best([*unlearned, best(linear)])
     if method == "mi":
         return Selection(best_linear, scores)
-    first = best([choice for choice in linear if choice.scaling == scalings[0]])
+    # The kernel is for categories, which the usual number of neighbours describes best.
+    first = best([choice for choice in linear if choice[:2] == linear[0][:2]])
     kernels = [Choice(*first[:3], *values) for values in product(counts, _KERNEL_RIDGES)]
 
     def kernel_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:

@@ -82,3 +82,8 @@ def test_formulas_are_written_as_text_and_read_back():
     write_csv(stream, [("=1+1.png", "a,b", -0.5)])
     assert stream.getvalue() == '\'=1+1.png,"a,b",-0.5\n'
     assert tidy_name("'=1+1.png") == "=1+1.png"
+
+
+def test_a_label_is_the_same_however_it_was_typed(table):
+    text = "image,label\na,Caf\u00e9  noir\nb,cafe\u0301\u00a0noir\nc,\uff43af\u00e9 noir\n"
+    assert label_by_table(None, table(text)).labels.tolist() == [0, 0, 0]

@@ -22,6 +22,7 @@ FEATURES = [
     "phog168",
     "lbp",
     "lbp177",
+    "ltp177",
     "colour",
     "hog",
     "hog-shoes",

@@ -125,7 +125,8 @@ def print_status(status: Status) -> None:
         "command": status.command,
         "state": state,
         "error": status.error,
-        "finished": ", ".join(status.stages),
+        "skipped files": str(status.skipped or ""),
+        "finished stages": ", ".join(status.stages),
         "step": step,
         "updated": f"{age} ago on {status.host}",
     }

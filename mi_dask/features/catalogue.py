@@ -23,7 +23,8 @@ _PLAIN: dict[str, Callable[[Picture], Array]] = {
     "phog": phog,
     "phog168": partial(phog, levels=3),
     "lbp": lbp,
-    "lbp177": lbp_pyramid,
+    "lbp177": partial(lbp_pyramid, margin=-1e-5),  # resizing leaves ripples in a flat area
+    "ltp177": partial(lbp_pyramid, margin=8 / 255),  # the upper half of a ternary pattern
     "colour": colour,
     **{name: partial(hog, height=h, width=w, cell=c) for name, (h, w, c) in HOG_SIZES.items()},
 }
@@ -36,9 +37,10 @@ _NETWORKS = {
 
 _WIDTHS = {"gist": 20, "gist320": 320, "gist512": 512, "phog": 40, "phog168": 168, "lbp": 59}
 _WIDTHS |= {"lbp177": 177, "colour": 196, "hog": 8100, "hog-shoes": 6732, "parts": 6800}
+_WIDTHS |= {"ltp177": 177}
 _WIDTHS |= {"sift-llc": 21_504, "resnet50": 2048, "object-maps": 21_000, "dinov2-small": 384}
 
-SETS = {"rich": ("lbp177", "phog168", "gist320", "colour"), "color": ("colour",)}
+SETS = {"rich": ("lbp177", "ltp177", "phog168", "gist320", "colour"), "color": ("colour",)}
 NAMES = (*_PLAIN, *_WORDS, *_NETWORKS, *SETS)
 
 

@@ -20,28 +20,30 @@ _CODE_OF = _uniform_codes()
 
 
 def lbp(picture: Picture) -> Array:
-    return histogram(picture.grey_within(_SIDES[0]))
+    # On whole grey levels flat areas give ties, which tell objects apart.
+    return histogram(np.round(255 * picture.grey_within(_SIDES[0])), 0)
 
 
-def lbp_pyramid(picture: Picture) -> Array:
+def lbp_pyramid(picture: Picture, margin: float) -> Array:
     """At three sizes of the image."""
-    return unit_sum(np.concatenate([histogram(picture.grey_within(side)) for side in _SIDES]))
+    greys = (picture.grey_within(side) for side in _SIDES)
+    return unit_sum(np.concatenate([histogram(grey, margin) for grey in greys]))
 
 
-def histogram(grey: Array) -> Array:
-    # On whole grey levels, flat areas give ties. Finer values would give random patterns there.
-    counts = np.bincount(_CODE_OF, _count_patterns(np.round(255 * grey)), CODES)
+def histogram(grey: Array, margin: float) -> Array:
+    """A neighbour counts if it is at least `margin` brighter than the centre."""
+    counts = np.bincount(_CODE_OF, _count_patterns(grey, np.float32(margin)), CODES)
     return np.asarray(counts / counts.sum())
 
 
 @compiled
-def _count_patterns(grey: Array) -> Array:
+def _count_patterns(grey: Array, margin: np.float32) -> Array:
     counts = np.zeros(256, np.int64)
     patterns = np.empty(grey.shape[1] - 2, np.int32)
     for y in range(len(grey) - 2):
         above, row, below = grey[y], grey[y + 1], grey[y + 2]
         for x in range(len(patterns)):
-            centre = row[x + 1]
+            centre = row[x + 1] + margin
             patterns[x] = (
                 (above[x] >= centre)
                 + 2 * (above[x + 1] >= centre)

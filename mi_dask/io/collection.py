@@ -47,7 +47,7 @@ class Collection:
         found = {cell: self.find(table, cell) for cell in dict.fromkeys(cell for _, cell in cells)}
         missing = {cell: line for line, cell in reversed(cells) if found[cell] is None}
         table.refuse(
-            f"names {len(missing)} images that are not in {self.name}",
+            f"names images that are not in {self.name} ({len(missing)} in all)",
             sorted((line, redact(cell)) for cell, line in missing.items()),
         )
         return np.array([found[cell] for _, cell in cells], np.int64)

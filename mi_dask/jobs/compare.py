@@ -54,7 +54,7 @@ def _one_pair(model: RankModel, settings: CompareSettings) -> _Questions:
     specs = [settings.left, settings.right or ""]
     files = [ImageFile(redact(spec), resolve(locate(spec))) for spec in specs]
     if missing := [file.name for file in files if not (file.path and file.path.is_file())]:
-        raise InputError(f"{missing[0]} is not an image file.")
+        raise InputError(f"there is no file {missing[0]}. Give the paths of two images.")
     attributes = np.array(model.chosen(settings.attribute))
     images = Collection("the pair", [file.name for file in files], files)
     return _Questions(images, np.tile([0, 1], (len(attributes), 1)), attributes)

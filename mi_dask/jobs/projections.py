@@ -120,7 +120,12 @@ def _imitation(
         _rows("source-rows", "source", rows, wide),
         _rows("target-rows", "choice", rows, min(narrow, 1000)),
         *_metric(settings, "source-rows", rows, wide, min(narrow, 1000)),
-        Projected("embedding", ("choice", "metric"), memory=20 * min(rows, 20_000) * (wide + 1000)),
+        Projected(
+            "embedding",
+            ("choice", "metric"),
+            8 * min(narrow, 1000) ** 2,
+            memory=20 * min(rows, 20_000) * (wide + 1000),
+        ),
     ]
 
 
@@ -128,7 +133,7 @@ def _metric(
     settings: MetricSettings, after: str, rows: int, wide: int, narrow: int
 ) -> list[Projected]:
     memory = min(8 * rows * narrow, 1e9)
-    metric = Projected("metric", (after, "graph", "target-rows"), memory=memory)
+    metric = Projected("metric", (after, "graph", "target-rows"), 32 * narrow**2, 0, memory)
     if settings.solver == "eigenfunction":
         return [metric]
     return [_graph(settings, after, rows, wide, settings.neighbors or _NEIGHBORS), metric]

@@ -92,6 +92,8 @@ def scorable_splits(run: Run, comparisons: Comparisons) -> list[Split]:
         repeats += _count(judged.values()) - _count(test.values())
         if test := {name: pairs for name, pairs in test.items() if len(pairs.ordered)}:
             splits.append(replace(split, test=test))
+    if splits and not comparisons.splits:
+        run.note(f"accuracy is estimated on {_count(splits[0].test.values()):,} held-out pairs.")
     if repeats:
         run.note(f"left out {repeats:,} test pairs that are also training pairs.")
     if unscored := [name for name in comparisons.train if not any(name in s.test for s in splits)]:

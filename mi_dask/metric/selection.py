@@ -22,6 +22,7 @@ from mi_dask.numeric import Array
 
 _RIDGES = (0.01, 0.1, 1.0, 0.001)
 _KERNEL_RIDGES = (0.001, 0.01)
+_FEW_ROWS = 500
 _REDUCTIONS = (100, 500)
 _KERNEL_WIDTH = 128  # further directions have almost no weight
 
@@ -77,7 +78,8 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
         return Selection(best_linear, scores)
     # The kernel is for categories, which the usual number of neighbours describes best.
     first = best([choice for choice in linear if choice[:2] == linear[0][:2]])
-    kernels = [Choice(*first[:3], *values) for values in product(counts, _KERNEL_RIDGES)]
+    kernel_ridges = _KERNEL_RIDGES if len(target) >= _FEW_ROWS else (*_KERNEL_RIDGES, 1.0, 100.0)
+    kernels = [Choice(*first[:3], *values) for values in product(counts, kernel_ridges)]
 
     def kernel_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
         points = fit_linear(target[fold.known], fold.teacher, first).embed(target)

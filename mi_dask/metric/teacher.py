@@ -19,10 +19,10 @@ from mi_dask.numeric import Array, gram, in_memory
 
 # Judging by many neighbours favours metrics that lose small groups, such as one object's views.
 JUDGED_NEIGHBORS = 3
-MOST_JUDGED = 6000  # rows
+FEWEST_JUDGED, MOST_JUDGED = 30, 6000  # rows
 
 _NEIGHBORS = (40, 5)
-_FOLDS, _ENOUGH_HELD_OUT, _FEWEST_ROWS = 5, 1200, 30
+_FOLDS, _ENOUGH_HELD_OUT = 5, 1200
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -98,7 +98,7 @@ def compact(source: Array) -> Array:
 
 def make_folds(source: Array, options: Options) -> list[Fold]:
     """As many folds as give a steady score; none if rows are too few to spare any."""
-    if len(source) < _FEWEST_ROWS:
+    if len(source) < FEWEST_JUDGED:
         return []
     order = np.random.default_rng(options.seed).permutation(len(source))
     folds = []

@@ -21,6 +21,8 @@ def score_table(results: Sequence[Result]) -> Table:
         text = f"{row['value']:.{_DIGITS.get(row['metric'], 3)}f}"
         if "deviation" in row and row["metric"] != "seconds":
             text += f" ± {row['deviation']:.3f}"
+        if "low" in row:
+            text += f" ({row['low']:.3f} to {row['high']:.3f})"
         cells.setdefault((row["dataset"], row["method"]), {})[row["metric"]] = text
     metrics = list(dict.fromkeys(metric for row in cells.values() for metric in row))
     return Table(

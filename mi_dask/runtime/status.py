@@ -39,6 +39,7 @@ class Status:
     fraction: float = 0.0  # of the step
     remaining: float | None = None  # seconds, of the step
     error: str = ""
+    skipped: int = 0  # files
 
     @property
     def has_died(self) -> bool:

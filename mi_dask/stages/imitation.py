@@ -9,8 +9,16 @@ from upath import UPath
 from mi_dask.io.records import load_record, save_record
 from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source, prepare
 from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
-from mi_dask.metric.solve import Metric, solve
-from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, judge, make_folds
+from mi_dask.metric.solve import UNLEARNED, Metric, solve
+from mi_dask.metric.teacher import (
+    FEWEST_JUDGED,
+    MOST_JUDGED,
+    Options,
+    Teacher,
+    compact,
+    judge,
+    make_folds,
+)
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import Facts, Run, Stage
@@ -74,7 +82,11 @@ def learn_embedding(
     chosen = run.stage("choice", 1, [sample.identity, asdict(options), method], choose)
     choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
     if not chosen.facts["kept"]:
-        run.note(f"{len(sample.target)} images are too few to judge a metric on.")
+        run.note(
+            f"{len(sample.target)} images are too few to judge a metric; {FEWEST_JUDGED} are enough."
+        )
+    if choice.scaling == UNLEARNED:
+        run.note("no learned metric proved better, so the cheap features are used as they are.")
 
     widest = _WIDEST_FOR_EIGENFUNCTIONS if settings.solver == "eigenfunction" else None
     joined = partial(_source_rows, sample.unit_source, widest)

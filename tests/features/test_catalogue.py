@@ -11,7 +11,7 @@ from mi_dask.features.picture import Picture
 from mi_dask.numeric import unit_rows
 
 WIDTHS = {"gist": 20, "phog": 40, "lbp": 59, "colour": 196, "hog": 8100, "sift-llc": 21_504}
-WIDTHS |= {"gist320": 320, "gist512": 512, "phog168": 168, "lbp177": 177}
+WIDTHS |= {"gist320": 320, "gist512": 512, "phog168": 168, "lbp177": 177, "ltp177": 177}
 CODEBOOK = unit_rows(np.random.default_rng(0).random((1024, 128), np.float32))
 
 
@@ -27,7 +27,7 @@ def row(name, pixels):
 @pytest.mark.parametrize("shape", [(1, 1), (2, 300, 3), (40, 40)])
 def test_blank_and_tiny_images_give_finite_rows(name, width, shape):
     values = row(name, np.full(shape, 90))
-    assert values.shape == (width,)
+    assert values.shape == (width,) == (Recipe(name).usual_width,)
     assert np.isfinite(values).all()
     assert values.min() >= 0
 
@@ -59,7 +59,7 @@ def test_lbp_counts_uniform_patterns():
     ring = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)]
     bits = np.array([grey[y : y + 28, x : x + 28] >= grey[1:-1, 1:-1] for y, x in ring])
     changes = (bits != np.roll(bits, 1, axis=0)).sum(axis=0)
-    shares = lbp.histogram(grey)
+    shares = lbp.histogram(grey, 0)
     assert shares[[0, 57, 58]] == pytest.approx(
         [(~bits).all(0).mean(), bits.all(0).mean(), (changes > 2).mean()]
     )

@@ -56,7 +56,7 @@ def test_names_find_their_images_and_give_the_rows_order(table, tmp_path):
     labelled = label_by_table(images, table(text))
     assert labelled.collection.names == ["kind2/002.png", "kind0/000.png", "kind1/001.png"]
     assert labelled.labels.tolist() == [1, 0, 1]
-    with pytest.raises(InputError, match=r"2 images .*\n  line 5: x\.png\n  line 7: y\.png"):
+    with pytest.raises(InputError, match=r"2 in all.*\n  line 5: x\.png\n  line 7: y\.png"):
         label_by_table(images, table(text + "x.png,a\nx.png,a\ny.png,a\n"))
 
 

@@ -82,9 +82,7 @@ def learn_embedding(
     chosen = run.stage("choice", 1, [sample.identity, asdict(options), method], choose)
     choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
     if not chosen.facts["kept"]:
-        run.note(
-            f"{len(sample.target)} images are too few to judge a metric; {FEWEST_JUDGED} are enough."
-        )
+        run.note(f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_JUDGED}.")
     if choice.scaling == UNLEARNED:
         run.note("no learned metric proved better, so the cheap features are used as they are.")
 

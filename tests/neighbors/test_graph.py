@@ -7,7 +7,7 @@ from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.kmeans import assign, group, kmeans
 from mi_dask.neighbors.partition import plan_partition
 
-KERNELS = ["nndescent", "cells", "exact"]
+KERNELS = [pytest.param("nndescent", marks=pytest.mark.slow), "cells", "exact"]  # it compiles
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

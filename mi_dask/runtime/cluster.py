@@ -1,6 +1,7 @@
 """Starting a local cluster or reaching an existing one."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,7 +51,13 @@ def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
             _local_cluster(settings.workers) as cluster,
             Client(cluster, set_as_default=False) as started,
         ):
+            started.run(_ignore_interrupts)
             yield started
+
+
+def _ignore_interrupts() -> None:
+    """A terminal sends Ctrl-C to the workers too. The client ends them in good order."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _address(settings: BatchSettings) -> str | None:

@@ -41,6 +41,11 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(**options)(function))
 
 
+def white_of(dtype: np.dtype[Any]) -> int:
+    """The sample type alone gives the value of white."""
+    return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
 def unit_rows(rows: Array) -> Array:
     """Scale each row to length 1. Rows of zeros stay as they are."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))

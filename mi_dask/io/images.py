@@ -42,6 +42,10 @@ class Page:
         """The steps between black and white, if samples are unsigned integers."""
         return _WHITE[self.image.format] if self.image.format.startswith("u") else None
 
+    @property
+    def is_colour(self) -> bool:
+        return bool(self.image.bands > 2)
+
     def pixels(self, rows: slice) -> Array:
         """Values from 0 to 1 as (rows, columns, 1 or 3), with white behind any transparency."""
         with _decoding():

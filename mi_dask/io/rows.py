@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from upath import UPath
 from zarr.abc.store import ByteRequest, Store
 from zarr.codecs import Crc32cCodec
-from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
 from mi_dask.errors import DamagedError
@@ -86,6 +86,12 @@ class Rows:
                 if stop > start:
                     joined[start:stop] = array[span]
             return joined
+
+    def read_into(self, out: Array) -> None:
+        """All rows, without a second copy of them."""
+        with _checked(self.path) as array:
+            buffer = default_buffer_prototype().nd_buffer.from_numpy_array(out)
+            array.get_basic_selection(out=buffer)
 
     def take(self, indices: Array) -> Array:
         """The rows at ascending `indices`, holding at most one block of others at a time."""

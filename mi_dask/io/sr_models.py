@@ -1,25 +1,85 @@
-"""One super-resolution method's folder in a model."""
+"""The folders of a super-resolution model: an index of examples, or a cascade's layer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 from upath import UPath
 
 from mi_dask.errors import DamagedError
 from mi_dask.io.models import load_metric, save_metric
+from mi_dask.io.records import load_record, save_record
 from mi_dask.io.rows import Rows, load, save
 from mi_dask.io.storage import read_json, redact, write_json
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
+from mi_dask.settings.sr import FROM_EXAMPLES
+from mi_dask.simd import aligned_zeros, padded
+from mi_dask.superres.canvas import block_size
+from mi_dask.superres.cascade import Cascade, Layer, Router
+from mi_dask.superres.colour import Model
 from mi_dask.superres.examples import ExampleModel
+from mi_dask.superres.patches import FLAT
 from mi_dask.superres.predictors import predictor_for
 
 # Written by tasks, in the order of the cells.
 POINTS, MEMORIES = "points", "memories"
+WEIGHTS = "weights"
+
+_ROUTER, _STEP = "router", "step.json"
+
+
+def load_method(scale: int, folders: Sequence[UPath], method: str) -> Model:
+    if method in FROM_EXAMPLES:
+        return load_examples(folders[0])
+    return replace(load_cascade(scale, folders), ensemble=method == "ensemble")
+
+
+def save_router(folder: UPath, router: Router) -> None:
+    save_record(folder / _ROUTER, router)
+
+
+def load_router(folder: UPath) -> Router:
+    """The compiled loops check no bounds, so a model is checked here."""
+    router = load_record(folder / _ROUTER, Router)
+    if not router.is_sound():
+        raise DamagedError(redact(folder))
+    return replace(router, tree=router.tree.aligned())
+
+
+def save_step(folder: UPath, step: float) -> None:
+    write_json(folder / _STEP, step)
+
+
+def load_layer(folder: UPath, scale: int, step: float) -> Layer:
+    router, stored = load_router(folder), Rows.open(folder / WEIGHTS)
+    shape = len(router.tree), len(router.taps), padded(block_size(scale))
+    if stored.shape != shape or router.taps[:, 2].max() > scale**2:
+        raise DamagedError(redact(folder))
+    weights = aligned_zeros(shape)
+    stored.read_into(weights)
+    return Layer(router, weights, step)
+
+
+def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:
+    layers = []
+    for folder in folders:
+        if not isinstance(step := read_json(folder / _STEP), float):
+            raise DamagedError(redact(folder))
+        layers.append(_kept_layer(folder, scale, step))
+    return Cascade(scale, layers)
+
+
+# A folder's name and its step tell it from any other, and many tasks need the same layers.
+_kept_layer = lru_cache(maxsize=8)(load_layer)
 
 
 def save_examples(
     folder: UPath,
     *,
     scale: int,
+    flat: float,
     projection: Array,
     centres: Array,
     bounds: Array,
@@ -34,7 +94,7 @@ def save_examples(
     if regressors is not None:
         save(folder / "regressors", regressors)
     parts = {"metric": metric is not None, "regressors": regressors is not None}
-    write_json(folder / "method.json", {"scale": scale, **parts})
+    write_json(folder / "method.json", {"scale": scale, "flat": flat, **parts})
 
 
 def load_examples(folder: UPath) -> ExampleModel:
@@ -49,4 +109,5 @@ def load_examples(folder: UPath) -> ExampleModel:
         CellIndex(load(folder / "centres"), load(folder / "bounds"), read, signless=True),
         predictor_for(load(folder / "regressors") if method["regressors"] else None),
         Rows.open(folder / MEMORIES).pool,
+        method.get("flat", FLAT),
     )

@@ -1,5 +1,6 @@
 """Each job's stages with their expected bytes, worked out from sizes alone."""
 
+import math
 from collections.abc import Sequence
 
 from mi_dask.io.feature_specs import Feature
@@ -11,8 +12,13 @@ from mi_dask.settings.common import KernelSettings, MetricSettings
 from mi_dask.settings.graph import GraphSettings
 from mi_dask.settings.ranking import RankSettings
 from mi_dask.settings.sr import SrSettings
+from mi_dask.simd import padded
 from mi_dask.stages.graph import part_size, search_bytes
+from mi_dask.stages.layers import layer_count, share_count
+from mi_dask.superres.canvas import block_size
+from mi_dask.superres.fitting import design_of, taps_of
 
+_LESSON_BYTES = 20e6  # for each large pixel of a small one
 _PATCH_FEATURES = 30
 _NEIGHBORS = 40
 _EMBEDDED = 128
@@ -24,8 +30,13 @@ def of_sr(settings: SrSettings) -> list[Projected]:
     count, pixels = settings.patches, (3 * settings.scale) ** 2
     block = _block_bytes(count, pixels + _PATCH_FEATURES)
     stages = [Projected("test-images")] if settings.test else []
-    stages += [Projected("images")] if settings.learned or not settings.test else []
-    if settings.learned:
+    stages += [Projected("small-test-images")] if settings.test_small else []
+    if settings.learned or not settings.test:
+        stages += [
+            Projected("images"),
+            *([Projected("small-images")] if settings.train_small else []),
+        ]
+    if settings.from_examples:
         stored = 4 * count * (pixels + _PATCH_FEATURES + 1)
         stages += [
             Projected("survey", ("images",)),
@@ -35,7 +46,7 @@ def of_sr(settings: SrSettings) -> list[Projected]:
         stages += _metric(settings, "patches", count, pixels, _PATCH_FEATURES)
     if any(method.startswith("jor") for method in settings.learned):
         stages.append(Projected("regressors", ("patches",), 0, 21e6 * count / 2**17, block))
-    for method in settings.learned:
+    for method in settings.from_examples:
         needs = ("patches", "regressors") if method.startswith("jor") else ("patches",)
         if method.endswith("-mi"):
             stages.append(Projected(f"metric-{method}", (*needs, "metric")))
@@ -44,8 +55,20 @@ def of_sr(settings: SrSettings) -> list[Projected]:
         stages.append(
             Projected(f"index-{method}", (*needs, f"metric-{method}"), stored, stored, block)
         )
+    for depth in range(layer_count(settings.method)):
+        stages.append(_layer(depth, count, settings.scale))
     scored = "test-images" if settings.test else "images"
-    return stages + [Projected(f"score-{m}", (f"index-{m}", scored)) for m in settings.method]
+    needs = (scored, "layer-1") if settings.learned != settings.from_examples else (scored,)
+    return stages + [Projected(f"score-{m}", (f"index-{m}", *needs)) for m in settings.method]
+
+
+def _layer(depth: int, patches: int, scale: int) -> Projected:
+    design, outputs = design_of(depth), padded(block_size(scale))
+    leaves, taps = math.prod(design.tree_shape(patches)), len(taps_of(design, scale)[0])
+    weights, sums = 4 * leaves * taps * outputs, 4 * leaves * taps * (taps + outputs)
+    memory = depth * weights + 2 * sums + _LESSON_BYTES * scale**2
+    after = f"layer-{depth}" if depth else "images"
+    return Projected(f"layer-{depth + 1}", (after,), weights, share_count(patches) * sums, memory)
 
 
 def of_graph(settings: GraphSettings, rows: int, width: int) -> list[Projected]:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 from mi_dask.jobs import projections
@@ -8,11 +9,14 @@ from mi_dask.metric.teacher import neighbor_counts
 from mi_dask.report.record import Report, Result, mean_and_each
 from mi_dask.report.sr import sr_sections
 from mi_dask.runtime.folder import run_folder
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.run import Run, Stage
 from mi_dask.settings.fields import short_count
 from mi_dask.settings.sr import SrSettings
 from mi_dask.stages.index import index_patches
+from mi_dask.stages.layers import layer_count, methods_of, train_layers
+from mi_dask.stages.lessons import Course
 from mi_dask.stages.lumas import Plane
 from mi_dask.stages.patch_metric import choose_metric
 from mi_dask.stages.patches import PatchSet, sample_patches
@@ -20,8 +24,10 @@ from mi_dask.stages.regressors import fit_regressors
 from mi_dask.stages.scatter import Scatters, Views, sum_for_metric
 from mi_dask.stages.scores import score_method
 from mi_dask.stages.survey import survey_images
+from mi_dask.superres.degradation import Degradation
 
 _Details = dict[str, Any]
+_Models = dict[str, list[Stage]]  # what each method needs
 
 
 @Command
@@ -33,14 +39,19 @@ def sr(settings: SrSettings) -> Job[Report]:
     def execute(run: Run) -> Report:
         training, tests = images.read(run, settings)
         details: _Details = {}
-        models = _train(run, settings, training, details)
-        _publish(run, settings.scale, models)
+        if settings.learned:
+            distinct = len({plane.digest for plane in training})
+            details["patches"] = {"images": distinct, "drawn": settings.patches}
+        models: _Models = {"bicubic": []}
+        models |= _train_examples(run, settings, training, details)
+        models |= _train_layers(run, settings, training, details)
+        _publish(run, settings, training, models)
 
         results: list[Result] = []
         crops: dict[tuple[str, str], Any] = {}
         for dataset, planes in tests.items():
-            for method, model in models.items():
-                scores = score_method(run, method, model, planes, settings.scale)
+            for method in settings.method:
+                scores = score_method(run, method, models[method], planes, _degradation(settings))
                 results += mean_and_each(dataset, method, "image", scores.by_image())
                 crops[dataset, method] = scores.crops()
         return finish(run, settings, results, details, sr_sections(results, crops, details))
@@ -48,44 +59,59 @@ def sr(settings: SrSettings) -> Job[Report]:
     return Job(folder, images.folders, execute, projections.of_sr(settings))
 
 
-def _train(
+def _train_layers(
     run: Run, settings: SrSettings, planes: Sequence[Plane], details: _Details
-) -> dict[str, Stage | None]:
-    """Each method's part of the model. Bicubic has none."""
-    models: dict[str, Stage | None] = dict.fromkeys(settings.method)
-    if not settings.learned:
+) -> _Models:
+    """A cascade's first layer is the anchored method, and its ensemble needs no training."""
+    if not (count := layer_count(settings.method)):
+        return {}
+    course = Course.of(planes, _degradation(settings), settings.patches, run.seed)
+    stages = train_layers(run, course, count)
+    details["layers"] = [stage.facts for stage in stages]
+    return methods_of(stages)
+
+
+def _train_examples(
+    run: Run, settings: SrSettings, planes: Sequence[Plane], details: _Details
+) -> _Models:
+    models: _Models = {}
+    if not settings.from_examples:
         return models
-    survey = survey_images(run, planes, settings.scale, settings.patches)
+    survey = survey_images(run, planes, _degradation(settings), settings.patches)
     patches = sample_patches(run, survey, settings.patches)
-    details["patches"] = {
-        "images": len({plane.digest for plane in planes}),
+    details["patches"] |= {
         "available": int(survey.capacities.sum()),
-        "drawn": settings.patches,
         "features": survey.projection.shape[1],
     }
-    imitating = [method for method in settings.learned if method.endswith("-mi")]
-    voting = [method for method in settings.learned if method.startswith("jor")]
+    imitating = [method for method in settings.from_examples if method.endswith("-mi")]
+    voting = [method for method in settings.from_examples if method.startswith("jor")]
     scatters = _imitate(run, settings, patches, details) if imitating else None
     fitted = fit_regressors(run, patches) if voting else None
 
-    for method in settings.learned:
+    for method in settings.from_examples:
         regressors, chosen = fitted if method in voting else None, None
         if scatters and method in imitating:
             chosen = choose_metric(run, method, patches, scatters, settings.scaling, regressors)
             spectrum = {"eigenvalues": chosen.metric.eigenvalues.tolist()}
             details.setdefault("metrics", {})[method] = chosen.stage.facts | spectrum
-        models[method] = index_patches(run, method, patches, chosen, regressors)
+        models[method] = [index_patches(run, method, patches, chosen, regressors)]
     return models
 
 
-def _publish(run: Run, scale: int, models: dict[str, Stage | None]) -> None:
+def _degradation(settings: SrSettings) -> Degradation:
+    return Degradation(settings.scale, settings.blur, settings.noise, settings.jpeg)
+
+
+def _publish(run: Run, settings: SrSettings, planes: Sequence[Plane], models: _Models) -> None:
     """Methods that were left out this time stay in the model, unless the patches have changed."""
-    old = run.stored_model()
-    patches = next((stage.identity for stage in run.stages if stage.name == "patches"), None)
+    old, patches = run.stored_model(), None
+    if settings.learned:
+        images = sorted({plane.identity for plane in planes})
+        patches = fingerprint([images, astuple(_degradation(settings)), settings.patches, run.seed])
     if patches or not old.get("patches"):
         methods = old["methods"] if patches and old.get("patches") == patches else {}
-        methods |= {method: model and model.identity for method, model in models.items()}
-        run.publish_model("sr", {"scale": scale, "patches": patches, "methods": methods})
+        methods |= {method: [one.identity for one in model] for method, model in models.items()}
+        run.publish_model("sr", {"scale": settings.scale, "patches": patches, "methods": methods})
 
 
 def _imitate(run: Run, settings: SrSettings, patches: PatchSet, details: _Details) -> Scatters:

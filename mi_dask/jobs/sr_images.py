@@ -1,13 +1,15 @@
 """Which images `sr` learns from and which it scores. None is ever both."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Self
 
 from upath import UPath
 
 from mi_dask.errors import InputError
+from mi_dask.io.counterparts import counterparts
 from mi_dask.io.listing import (
     ImageSet,
     built_in_photographs,
@@ -19,6 +21,7 @@ from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Run
 from mi_dask.settings.sr import SrSettings
 from mi_dask.stages.lumas import Plane, read_lumas
+from mi_dask.stages.pairs import join_pairs
 from mi_dask.superres.quality import smallest_side
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 5, 20
@@ -29,39 +32,49 @@ _MOST_TRAINING_PIXELS = 2_000_000_000  # 8 GB as luma, and over 1e10 patches
 class SrImages:
     train: ImageSet
     tests: dict[str, ImageSet]
+    train_small: ImageSet | None  # in the order of their large images, under the same names
+    tests_small: dict[str, ImageSet]
 
     @classmethod
     def named_in(cls, settings: SrSettings) -> Self:
         train = list_together(settings.train) if settings.train else built_in_photographs()
         tests: dict[str, ImageSet] = {}
         uses: Counter[str] = Counter()
-        for images in dict.fromkeys(list_images(spec) for spec in settings.test):
+        tests_small = {}
+        listed = zip_longest(map(list_images, settings.test), map(list_images, settings.test_small))
+        for images, small in dict.fromkeys(listed):
             uses[images.name] += 1
-            tests[images.name + (f" ({uses[images.name]})" if uses[images.name] > 1 else "")] = (
-                images
-            )
-        return cls(train, tests)
+            name = images.name + (f" ({uses[images.name]})" if uses[images.name] > 1 else "")
+            tests[name] = images
+            if small:
+                tests_small[name] = counterparts(images, small)
+        small = (
+            counterparts(train, list_together(settings.train_small))
+            if settings.train_small
+            else None
+        )
+        return cls(train, tests, small, tests_small)
 
     @property
     def folders(self) -> list[UPath]:
-        return folders_of(
-            [file for one in (self.train, *self.tests.values()) for file in one.files]
-        )
+        sets = self.train, self.train_small, *self.tests.values(), *self.tests_small.values()
+        return folders_of([file for one in sets if one for file in one.files])
 
     def read(self, run: Run, settings: SrSettings) -> tuple[list[Plane], dict[str, list[Plane]]]:
         """The training planes, and the test planes of each data set."""
         tests = {}
         for name, images in self.tests.items():
-            tests[name] = _scorable(
-                run, name, read_lumas(run, "test-images", images), settings.scale
-            )
+            planes = read_lumas(run, "test-images", images)
+            planes = _paired(run, "small-test-images", planes, self.tests_small.get(name), settings)
+            tests[name] = _scorable(run, name, planes, settings.scale)
         if tests and not settings.learned:
             return [], tests
 
         planes = read_lumas(run, "images", self.train, _MOST_TRAINING_PIXELS)
+        planes = _paired(run, "small-images", planes, self.train_small, settings)
         tests = tests or {"held-out": _hold_out(run, planes, settings.scale)}
-        scored = {plane.identity for test in tests.values() for plane in test}
-        training = [plane for plane in planes if plane.identity not in scored]
+        scored = {(plane.digest, plane.page) for test in tests.values() for plane in test}
+        training = [plane for plane in planes if (plane.digest, plane.page) not in scored]
         if not training and settings.learned:
             raise InputError(
                 "every training image is also a test image. Give --test other images, "
@@ -70,6 +83,21 @@ class SrImages:
         if self.tests and (both := len(planes) - len(training)):
             run.note(f"left {both} test images out of training.")
         return training, tests
+
+
+def _paired(
+    run: Run, stage: str, planes: list[Plane], small: ImageSet | None, settings: SrSettings
+) -> list[Plane]:
+    if small is None:
+        return planes
+    names = {plane.file for plane in planes}
+    needed = replace(small, files=tuple(file for file in small.files if file.name in names))
+    found = {(plane.file, plane.page): plane for plane in read_lumas(run, stage, needed)}
+    pages, small_pages = Counter(plane.file for plane in planes), Counter(file for file, _ in found)
+    if odd := next((file for file, count in small_pages.items() if count != pages[file]), None):
+        raise InputError(f"{odd} has {pages[odd]} pages, and its small one {small_pages[odd]}.")
+    pairs = [(one, found[one.file, one.page]) for one in planes if one.file in small_pages]
+    return join_pairs(run, pairs, settings.scale)
 
 
 def _scorable(run: Run, name: str, planes: list[Plane], scale: int) -> list[Plane]:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from mi_dask.errors import unknown
 
 _MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
+_DASH = re.compile(r"(?<=[\d.])\s*[-\N{EN DASH}]\s*")
 _GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
 
 
@@ -59,6 +60,26 @@ def some_of(kind: str, names: Any) -> BeforeValidator:
     def read(value: object) -> tuple[str, ...]:
         parts = split_commas(value) or [""]
         return tuple(dict.fromkeys(_name(kind, names, part) for part in parts))
+
+    return BeforeValidator(read)
+
+
+def range_within(lowest: float, highest: float) -> BeforeValidator:
+    """Reads a number, or a range such as 60-90. Zero is the same as none."""
+
+    def read(value: object) -> tuple[float, float] | None:
+        if value is None:
+            return None
+        parts = value if isinstance(value, list | tuple) else _DASH.split(str(value).strip())
+        try:
+            ends = sorted(map(float, parts))
+        except (TypeError, ValueError):
+            ends = []
+        if len(ends) not in (1, 2) or not all(lowest <= end <= highest for end in ends):
+            raise ValueError(
+                f"give a number from {lowest} to {highest}, or two with a dash, not {value!r}."
+            )
+        return (ends[0], ends[-1]) if ends[-1] else None
 
     return BeforeValidator(read)
 

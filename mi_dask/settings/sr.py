@@ -1,11 +1,29 @@
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from mi_dask.settings.common import MetricSettings
-from mi_dask.settings.fields import METHOD_LIST, Count, Images, Shown, some_of
+from mi_dask.settings.common import BatchSettings, MetricSettings
+from mi_dask.settings.fields import (
+    METHOD_LIST,
+    AsPath,
+    Count,
+    Images,
+    Shown,
+    one_of,
+    range_within,
+    some_of,
+)
 
-Method = Literal["bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi"]
+Method = Literal[
+    "bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi", "anchored", "cascade", "ensemble"
+]
+Quality = Literal["fast", "good", "best"]
+Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp"]
+
+Range = tuple[float, float] | None
+
+FROM_EXAMPLES = ("jor-mi", "jor", "neighbors-mi", "neighbors")  # the best first
+IN_LAYERS = {"fast": "anchored", "good": "cascade", "best": "ensemble"}
 
 
 class SrSettings(MetricSettings):
@@ -33,9 +51,73 @@ class SrSettings(MetricSettings):
         "jor",
         "jor-mi",
     )
-    """Any of bicubic, neighbors, neighbors-mi, jor and jor-mi."""
+    """Any of bicubic, neighbors, neighbors-mi, jor, jor-mi, anchored, cascade and ensemble. For
+    `mi-dask upscale`, take cascade."""
+
+    blur: Annotated[Range, range_within(0, 4), Shown("SIGMA")] = None
+    """Learn to undo a Gaussian blur of so many small pixels. A range, such as 0.2-0.8, serves too."""
+
+    noise: Annotated[Range, range_within(0, 100), Shown("SIGMA")] = None
+    """Learn to remove Gaussian noise of this deviation, where white is 255; or a range."""
+
+    jpeg: Annotated[Range, range_within(1, 100), Shown("QUALITY")] = None
+    """Learn to enlarge JPEG files of this quality; or a range, such as 60-90."""
+
+    train_small: Images = ()
+    """Recorded small versions of the training images, aligned and named alike."""
+
+    test_small: Images = ()
+    """The same for each --test, in their order."""
+
+    @model_validator(mode="after")
+    def _pairs_fit(self) -> Self:
+        if self.train_small and not self.train:
+            raise ValueError("--train-small needs --train, with the large images.")
+        if (self.train_small or self.test_small) and len(self.test_small) != len(self.test):
+            raise ValueError("with recorded pairs, give one --test-small for each --test.")
+        if self.train_small and (self.blur or self.noise or self.jpeg):
+            raise ValueError(
+                "recorded pairs are used as they are. Drop --blur, --noise and --jpeg."
+            )
+        return self
+
+    @property
+    def from_examples(self) -> list[str]:
+        """The methods that search stored patches."""
+        return [method for method in self.method if method in FROM_EXAMPLES]
 
     @property
     def learned(self) -> list[str]:
         """The methods that need training."""
         return [method for method in self.method if method != "bicubic"]
+
+
+class UpscaleSettings(BatchSettings):
+    """Enlarge images, keeping their names, formats, depth and metadata.
+
+    Example: mi-dask upscale photos --out large --scale 3
+    """
+
+    command = "upscale"
+    arguments = ("images",)
+
+    images: Annotated[Images, Field(min_length=1)]
+
+    out: Annotated[str, AsPath, Shown("FOLDER", is_path=True)]
+    """The folder or URL for the enlarged images."""
+
+    scale: Annotated[int | None, Field(ge=2, le=4), Shown("2|3|4")] = None
+    """How many times to enlarge. By default the model's scale, or 2."""
+
+    quality: Annotated[Quality | None, one_of("quality", Quality)] = None
+    """Fast is one layer, good the cascade, and best its mean over 8 orientations. By default good,
+    or the nearest that the model has."""
+
+    model: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
+    """A run of `mi-dask sr`. By default a model of photographs, trained on first use."""
+
+    format: Annotated[Format | None, one_of("format", Format)] = None
+    """The format of the outputs. By default, that of each input."""
+
+    workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
+    """Threads on this machine. By default one a core."""

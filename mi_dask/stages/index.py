@@ -56,6 +56,7 @@ def index_patches(
         save_examples(
             folder,
             scale=patches.scale,
+            flat=patches.flat,
             projection=patches.projection,
             centres=centres,
             bounds=bounds,

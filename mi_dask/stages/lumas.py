@@ -18,7 +18,7 @@ from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.runtime.tasks import batches
 
-_Decoded = dict[str, list[tuple[int, int, int | None]] | str]  # pages or a reason, by digest
+_Decoded = dict[str, list[tuple[int, int, int | None, bool]] | str]  # pages or a reason, by digest
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,14 @@ class Plane:
     path: UPath
     shape: tuple[int, int]
     levels: int | None
+    is_colour: bool
+    file: str  # its name
+    small: "Plane | None" = None  # the recorded counterpart
+    exposure: tuple[float, float] = (1, 0)  # the gain and offset that match that one's light
 
     @property
     def identity(self) -> str:
-        return f"{self.digest}-{self.page}"
+        return f"{self.digest}-{self.page}" + (f"-{self.small.identity}" if self.small else "")
 
 
 def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.inf) -> list[Plane]:
@@ -59,16 +63,17 @@ def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.
         decoded = run.tasks.map(f"reading {images.name}", decode, batches(distinct))
         return {digest: pages for batch in decoded for digest, pages in batch.items()}
 
-    stage = run.stage(name, 1, [digest for digest, _ in distinct], build)
+    stage = run.stage(name, 2, [digest for digest, _ in distinct], build)
     planes = []
     for file, digest in files.items():
         if isinstance(pages := stage.facts[digest], str):
             run.skip(str(file), pages)
             continue
-        for page, (height, width, levels) in enumerate(pages):
+        for page, (height, width, levels, is_colour) in enumerate(pages):
             label = f"{file.name}#{page + 1}" if len(pages) > 1 else file.name
             path = stage.folder / f"{digest}-{page}"
-            planes.append(Plane(label, digest, page, path, (height, width), levels))
+            shape = height, width
+            planes.append(Plane(label, digest, page, path, shape, levels, is_colour, file.name))
     if not planes:
         raise InputError(f"none of the {len(images.files)} images in {images.name} can be read.")
     return planes
@@ -100,7 +105,7 @@ def _decode_all(folder: UPath, files: Sequence[tuple[str, ImageFile]]) -> _Decod
         try:
             for number, page in enumerate(pages_of(content)):
                 save_plane(folder / f"{digest}-{number}", page.shape, page.luma)
-                pages.append((*page.shape, page.levels))
+                pages.append((*page.shape, page.levels, page.is_colour))
             decoded[digest] = pages
         except UnreadableError as error:
             decoded[digest] = str(error)

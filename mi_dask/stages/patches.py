@@ -15,7 +15,7 @@ from mi_dask.numeric import Array, unit_rows
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.shuffle import write_by_cell
-from mi_dask.stages.survey import Survey, ViewSpec
+from mi_dask.stages.survey import Survey, Viewer, ViewSpec
 from mi_dask.superres.patches import PATCH
 from mi_dask.superres.sampling import Patches
 
@@ -29,6 +29,7 @@ class PatchSet:
 
     stage: Stage
     scale: int
+    flat: float
     projection: Array
     features: Rows
     residuals: Rows
@@ -59,7 +60,8 @@ _Drawer = Callable[[list[_Draw]], list[Array]]
 
 
 def sample_patches(run: Run, survey: Survey, count: int) -> PatchSet:
-    width, pixels = survey.projection.shape[1], (PATCH * survey.scale) ** 2
+    scale = survey.viewer.degradation.scale
+    width, pixels = survey.projection.shape[1], (PATCH * scale) ** 2
     columns = {
         "features": ((count, width), np.float32),
         "residuals": ((count, pixels), np.float32),
@@ -70,7 +72,7 @@ def sample_patches(run: Run, survey: Survey, count: int) -> PatchSet:
     def build(folder: UPath) -> Facts:
         layout = Layout.of(count, 4 * pixels)
         outputs = [Rows.create(folder / name, *spec, layout) for name, spec in columns.items()]
-        draw = partial(_draw, survey.scale, survey.projection, run.seed)
+        draw = partial(_draw, survey.viewer, survey.projection)
         cells = max(1, int(np.sqrt(count) / 8))
         pilot = _plan(survey, min(count, cells * ROWS_PER_CENTRE), _PILOT_VIEWS)(slice(0, count))
         fit = partial(_fit_cells, draw, pilot, cells, run.seed)
@@ -86,7 +88,7 @@ def sample_patches(run: Run, survey: Survey, count: int) -> PatchSet:
 
     stage = run.stage("patches", 1, [survey.stage.identity, count], build)
     stored = {name: Rows.open(stage.folder / name) for name in columns}
-    return PatchSet(stage, survey.scale, survey.projection, **stored)
+    return PatchSet(stage, scale, survey.viewer.flat, survey.projection, **stored)
 
 
 def _plan(survey: Survey, count: int, views: int) -> Callable[[slice], list[_Draw]]:
@@ -111,11 +113,11 @@ def _plan(survey: Survey, count: int, views: int) -> Callable[[slice], list[_Dra
     return draws_in
 
 
-def _draw(scale: int, projection: Array, seed: int, draws: list[_Draw]) -> list[Array]:
+def _draw(viewer: Viewer, projection: Array, draws: list[_Draw]) -> list[Array]:
     pieces = []
     for draw in draws:
-        rng = random_stream(seed, "patches", draw.number)
-        patches = draw.view.open(scale).draw(draw.total, projection, rng)
+        rng = random_stream(viewer.seed, "patches", draw.number)
+        patches = viewer.open(draw.view).draw(draw.total, projection, rng)
         if len(patches.lengths) < draw.total:
             raise RunError("workers round differently and disagree on flat patches. Ask for fewer.")
         columns = [*patches, np.full(draw.total, draw.held_out)]

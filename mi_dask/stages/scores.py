@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -11,16 +11,21 @@ from scipy import ndimage
 from upath import UPath
 
 from mi_dask.io.rows import load, save
-from mi_dask.io.sr_models import load_examples
+from mi_dask.io.sr_models import load_method
 from mi_dask.numeric import Array
+from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.stages.lumas import Plane
+from mi_dask.stages.pairs import pair_at
 from mi_dask.superres import quality
-from mi_dask.superres.examples import REACH
-from mi_dask.superres.resize import enlarge_bicubic, shrink
+from mi_dask.superres.canvas import MARGIN
+from mi_dask.superres.degradation import JPEG_BLOCK, Degradation
+from mi_dask.superres.patches import PATCH
+from mi_dask.superres.resize import enlarge_bicubic
+from mi_dask.superres.tiles import Region, Shape, Tile, tiles_of
 
 _TILE = 256  # small pixels
-_MARGIN = 2 + REACH + 3  # shrinking, enlarging and SSIM's window, in small pixels
+_REACH = 2 + 3  # of interpolation and of SSIM's window, in small pixels
 _CROP = 72
 _IMAGES_SHOWN = 3
 
@@ -40,15 +45,18 @@ class Scores:
 
 class _Work(NamedTuple):
     plane: Plane
-    shape: quality.Shape  # cropped to a multiple of the scale
-    tile: quality.Tile
+    shape: Shape  # cropped to a multiple of the scale
+    tile: Tile
     crop_path: UPath | None
 
 
 def score_method(
-    run: Run, method: str, model: Stage | None, planes: Sequence[Plane], scale: int
+    run: Run, method: str, model: Sequence[Stage], planes: Sequence[Plane], degradation: Degradation
 ) -> Scores:
-    """Without a `model`, score bicubic enlargement."""
+    """`model` is the stages that the method needs. Ranges of degradation score at their middle."""
+    scale, degradation = degradation.scale, degradation.typical()
+    margin = degradation.reach + _REACH + MARGIN * len(model)
+    margin += -margin % JPEG_BLOCK
     distinct = {plane.identity: plane for plane in sorted(planes, key=lambda p: p.identity)}
     shown = {plane.identity for plane in _shown(planes)}
 
@@ -56,13 +64,13 @@ def score_method(
         work = []
         for identity, plane in distinct.items():
             shape = plane.shape[0] // scale * scale, plane.shape[1] // scale * scale
-            tiles = list(quality.tiles_of(shape, _TILE * scale, _MARGIN * scale))
+            tiles = list(tiles_of(shape, _TILE * scale, margin * scale))
             pictured = max(tiles, key=partial(_middleness, shape)) if identity in shown else None
             work += [
                 _Work(plane, shape, tile, folder / identity if tile is pictured else None)
                 for tile in tiles
             ]
-        score = partial(_score_tile, model.folder if model else None, scale)
+        score = partial(_score_tile, method, [stage.folder for stage in model], degradation)
         sums = {identity: np.zeros(5) for identity in distinct}
         for item, share in zip(work, run.tasks.map(f"scoring {method}", score, work), strict=True):
             sums[item.plane.identity] += share
@@ -71,26 +79,31 @@ def score_method(
             for identity, total in sums.items()
         }
 
-    inputs = [model and model.identity, scale, list(distinct), sorted(shown)]
-    return Scores(run.stage(f"score-{method}", 1, inputs, build), planes)
+    inputs = [[one.identity for one in model], astuple(degradation), list(distinct), sorted(shown)]
+    return Scores(run.stage(f"score-{method}", 2, inputs, build), planes)
 
 
 def _shown(planes: Sequence[Plane]) -> Sequence[Plane]:
     return planes[:: -(-len(planes) // _IMAGES_SHOWN)]
 
 
-def _middleness(shape: quality.Shape, tile: quality.Tile) -> bool:
+def _middleness(shape: Shape, tile: Tile) -> bool:
     return all(
         s.start <= (side - 1) // 2 < s.stop for s, side in zip(tile.inner, shape, strict=True)
     )
 
 
-def _score_tile(model: UPath | None, scale: int, work: _Work) -> Array:
+def _score_tile(
+    method: str, folders: Sequence[UPath], degradation: Degradation, work: _Work
+) -> Array:
     """The tile's sums, followed by the seconds that enlarging took."""
-    truth = load(work.plane.path, work.tile.outer)
-    small = shrink(truth, scale)
+    scale, (rows, columns) = degradation.scale, work.tile.outer
+    rng = random_stream(0, work.plane.identity, rows.start, columns.start)  # alike for all methods
+    truth, small = pair_at(work.plane, work.tile.outer, degradation, rng)
+    model = load_method(scale, folders, method)
+    model.enlarge(small[:PATCH, :PATCH] * 0)  # loads the compiled code
     started = time.perf_counter()
-    enlarged = load_examples(model).enlarge(small) if model else enlarge_bicubic(small, scale)
+    enlarged = model.enlarge(small)
     seconds = time.perf_counter() - started
     result, truth = (quality.quantise(image, work.plane.levels) for image in (enlarged, truth))
     if work.crop_path:
@@ -99,7 +112,7 @@ def _score_tile(model: UPath | None, scale: int, work: _Work) -> Array:
     return np.append(quality.tile_sums(result, truth, work.tile, work.shape, scale), seconds)
 
 
-def _most_detailed(detail: Array) -> quality.Region:
+def _most_detailed(detail: Array) -> Region:
     """Chosen without regard to the method, so that all show the same piece."""
     height, width = (min(side, _CROP) for side in detail.shape)
     energy = ndimage.uniform_filter(

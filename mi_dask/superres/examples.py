@@ -11,16 +11,11 @@ from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array
 from mi_dask.superres import patches
 from mi_dask.superres.predictors import Predictor
-from mi_dask.superres.quality import tiles_of
 from mi_dask.superres.resize import enlarge_bicubic
 from mi_dask.superres.sampling import Patches
 
-# Small pixels beyond which an input has no effect on an output.
-REACH = patches.PATCH - 1 + patches.MARGIN
-
 _PROBES = 12
 _BATCH = 4096
-_TILE = 320
 
 
 @dataclass(frozen=True)
@@ -32,27 +27,20 @@ class ExampleModel:
     predictor: Predictor
     # What was kept of the training patches at some indices, and each index's place in that.
     memories_of: Callable[[Array], tuple[Array, Array]]
+    flat: float = patches.FLAT
+
+    @property
+    def reach(self) -> int:
+        return patches.PATCH - 1 + patches.MARGIN
 
     def enlarge(self, small: Array) -> Array:
-        large = np.empty(np.multiply(small.shape, self.scale), np.float32)
-        for outer, inner in tiles_of(small.shape, _TILE, REACH):
-            whole = self._enlarge_tile(small[outer])
-            place = [slice(span.start * self.scale, span.stop * self.scale) for span in inner]
-            top, left = (
-                (i.start - o.start) * self.scale for i, o in zip(inner, outer, strict=True)
-            )
-            target = large[tuple(place)]
-            target[:] = whole[top : top + target.shape[0], left : left + target.shape[1]]
-        return large
-
-    def _enlarge_tile(self, small: Array) -> Array:
         enlarged = enlarge_bicubic(small, self.scale)
         if min(small.shape) < patches.PATCH:
             return enlarged
         windows = patches.windows_of(small.astype(np.float32))
-        features, lengths = patches.describe(windows, self.projection)
+        features, lengths = patches.describe(windows, self.projection, self.flat)
         blocks = np.zeros((len(features), (patches.PATCH * self.scale) ** 2), np.float32)
-        textured = np.flatnonzero(lengths > np.float32(patches.FLAT))
+        textured = np.flatnonzero(lengths > np.float32(self.flat))
         if len(textured):
             blocks[textured] = self._residuals(features[textured]) * lengths[textured, None]
         enlarged += patches.average_blocks(blocks.reshape(*windows.shape[:2], -1), self.scale)

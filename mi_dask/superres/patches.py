@@ -18,7 +18,7 @@ from mi_dask.superres.resize import enlarge_bicubic
 PATCH = 3
 MARGIN = 3  # the filters reach one small pixel, and the cubic two more
 WINDOW = PATCH + 2 * MARGIN
-FLAT = 1 / 255  # shorter features are noise
+FLAT = 1 / 255  # features shorter than one level are noise
 
 _KEPT_ENERGY = 0.999
 
@@ -76,10 +76,10 @@ def fit_projection(window_gram: Array, scale: int) -> Array:
     return projection
 
 
-def describe(windows: Array, projection: Array) -> tuple[Array, Array]:
-    """Unit features and their former lengths. A flat patch is divided by FLAT instead."""
+def describe(windows: Array, projection: Array, flat: float = FLAT) -> tuple[Array, Array]:
+    """Unit features and their former lengths. A flat patch is divided by `flat` instead."""
     features = contrasts(windows) @ projection
-    lengths = np.maximum(np.linalg.norm(features, axis=1), np.float32(FLAT))
+    lengths = np.maximum(np.linalg.norm(features, axis=1), np.float32(flat))
     return features / lengths[:, None], lengths
 
 

@@ -1,41 +1,18 @@
 """PSNR and SSIM by the protocol of the super-resolution literature, as sums over tiles."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 from skimage.metrics import structural_similarity
 
 from mi_dask.numeric import Array
+from mi_dask.superres.tiles import Region, Shape, Tile
 
 SSIM_RADIUS = 5
 HIGHEST_PSNR = 100.0  # what a perfect result scores
-
-Shape = tuple[int, int]
-Region = tuple[slice, slice]
-
-
-class Tile(NamedTuple):
-    """A piece of an image whose sides are multiples of the scale."""
-
-    outer: Region  # with enough surroundings to enlarge and score `inner` as in the whole image
-    inner: Region
 
 
 def smallest_side(scale: int) -> int:
     """Smaller images leave nothing to score once their border is dropped."""
     return -(-(2 * (scale + SSIM_RADIUS) + 1) // scale) * scale
-
-
-def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
-    def spans(length: int) -> Iterator[tuple[slice, slice]]:
-        for start in range(0, length, side):
-            stop = min(start + side, length)
-            yield slice(max(start - margin, 0), min(stop + margin, length)), slice(start, stop)
-
-    for outer_rows, rows in spans(shape[0]):
-        for outer_columns, columns in spans(shape[1]):
-            yield Tile((outer_rows, outer_columns), (rows, columns))
 
 
 def quantise(image: Array, levels: int | None) -> Array:

@@ -30,3 +30,10 @@ def shrink(image: Array, scale: int) -> Array:
 
 def enlarge_bicubic(image: Array, scale: int) -> Array:
     return resize(image, image.shape[0] * scale, image.shape[1] * scale)
+
+
+def cubic_weights(scale: int) -> Array:
+    """From five pixels in a row to the `scale` pixels that replace the middle one."""
+    gaps = np.abs(np.arange(-_REACH, _REACH + 1)[:, None] - (np.arange(scale) + 0.5) / scale + 0.5)
+    near, far = np.polyval([1.5, -2.5, 0, 1], gaps), np.polyval([-0.5, 2.5, -4, 2], gaps)
+    return np.where(gaps <= 1, near, np.where(gaps < 2, far, 0))

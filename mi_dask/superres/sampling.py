@@ -7,11 +7,10 @@ import numpy as np
 
 from mi_dask.numeric import Array, gram
 from mi_dask.superres import patches
-from mi_dask.superres.resize import crop_to_multiple, resize, shrink
+from mi_dask.superres.orientations import ORIENTATIONS, orient
 
 SIZES = 20
 SIZE_STEP = 0.98
-ORIENTATIONS = 8
 
 
 class Patches(NamedTuple):
@@ -34,14 +33,14 @@ def positions_in(shape: tuple[int, int], scale: int) -> int:
 class View:
     """One image at one of its sizes, with its small counterpart."""
 
-    def __init__(self, image: Array, size: int, scale: int) -> None:
-        large = crop_to_multiple(resize(image, *view_shape(image.shape, size)), scale)
-        self._scale = scale
-        self._windows = patches.windows_of(shrink(large, scale))
+    def __init__(self, large: Array, small: Array, flat: float = patches.FLAT) -> None:
+        scale = len(large) // len(small)
+        self._scale, self._flat = scale, flat
+        self._windows = patches.windows_of(small)
         self._blocks = patches.blocks_of(large, scale)
         self._contrasts = patches.contrasts(self._windows)
         energy = np.einsum("ij,ij->i", self._contrasts @ _energy_form(scale), self._contrasts)
-        self._textured = np.flatnonzero(energy >= patches.FLAT**2)
+        self._textured = np.flatnonzero(energy >= flat**2)
 
     @property
     def capacity(self) -> int:
@@ -52,7 +51,7 @@ class View:
         """The Gram matrix of the windows, over all orientations."""
         upright = gram(self._contrasts)
         pixels = np.arange(patches.WINDOW**2).reshape(patches.WINDOW, patches.WINDOW)
-        orders = [_orient(pixels, way).ravel() for way in range(ORIENTATIONS)]
+        orders = [orient(pixels, way).ravel() for way in range(ORIENTATIONS)]
         total: Array = np.sum([upright[np.ix_(order, order)] for order in orders], axis=0)
         return total
 
@@ -64,15 +63,11 @@ class View:
         windows, blocks = self._windows[places], self._blocks[places]
         for way in range(1, ORIENTATIONS):
             chosen = ways == way
-            windows[chosen] = _orient(windows[chosen], way)
-            blocks[chosen] = _orient(blocks[chosen], way)
-        features, lengths = patches.describe(windows, projection)
+            windows[chosen] = orient(windows[chosen], way)
+            blocks[chosen] = orient(blocks[chosen], way)
+        features, lengths = patches.describe(windows, projection, self._flat)
         residuals = patches.residuals_of(windows, blocks, self._scale)
         return Patches(features, residuals / lengths[:, None], lengths)
-
-
-def _orient(squares: Array, way: int) -> Array:
-    return np.rot90(squares[..., ::-1] if way >= 4 else squares, way, axes=(-2, -1))
 
 
 @cache

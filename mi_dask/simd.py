@@ -1,0 +1,188 @@
+"""Vectors of float32 for compiled loops.
+
+The compiler vectorises simple loops by itself, but it will not keep a tile of a matrix product in
+registers. These few operations let a loop do so, and LLVM lowers them for any processor. Arrays
+are contiguous and indexed as if flat. Nothing checks bounds.
+
+Numba's cache does not notice a change to this file. Delete the `__pycache__` folders after one.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+from mi_dask.numeric import Array
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+# Two registers of x86, so that six vectors keep its multipliers busy and still fit.
+LANES = 32 if "+avx512f" in _FEATURES else 16
+# Arrays are padded to this many columns, which suits either, so machines can share them.
+PADDING = 32
+
+_LINE = 64  # bytes
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INT32 = ir.IntType(32)
+_INTS = ir.VectorType(_INT32, LANES)
+_BITS = ir.IntType(LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _VectorType()
+
+
+def padded(columns: int) -> int:
+    return columns + -columns % PADDING
+
+
+def pad_columns(values: Array) -> Array:
+    """As float32, with zeros up to a multiple of PADDING along the last axis."""
+    wide = aligned_zeros((*values.shape[:-1], padded(values.shape[-1])))
+    wide[..., : values.shape[-1]] = values
+    return wide
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """Starts on a cache line. A vector that straddles two takes twice as long to load."""
+    size = math.prod(shape)
+    room = np.zeros(size + _LINE // 4, np.float32)
+    return room[-room.ctypes.data % _LINE // 4 :][:size].reshape(shape)
+
+
+def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a compiled function of one that emits code. An argument typed None is an array."""
+
+    def declare(emit: Callable[..., Any]) -> Any:
+        def typed(*given: Any) -> Any:
+            kinds = [wanted or own for wanted, own in zip(arguments, given, strict=True)]
+
+            def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+                plain = [
+                    value if wanted else context.make_array(kind)(context, builder, value).data
+                    for wanted, kind, value in zip(arguments, kinds, values, strict=True)
+                ]
+                return emit(builder, *plain)
+
+            return result(*kinds), generate
+
+        # Numba reads the number of arguments from the signature.
+        by_count = [
+            lambda _, a: typed(a),
+            lambda _, a, b: typed(a, b),
+            lambda _, a, b, c: typed(a, b, c),
+        ]
+        return intrinsic(by_count[len(arguments) - 1])
+
+    return declare
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, values, **options)
+
+
+def _address(builder: Any, data: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), _FLOATS.as_pointer())
+
+
+def _repeat(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, kind(ir.Undefined), _INTS(None))
+
+
+@_operation(_VECTOR, None, types.intp)
+def load(builder: Any, data: Any, index: Any) -> Any:
+    return builder.load(_address(builder, data, index), align=4)
+
+
+@_operation(types.void, None, types.intp, _VECTOR)
+def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
+    builder.store(vector, _address(builder, data, index), align=4)
+
+
+@_operation(types.float32, None, types.intp)
+def element(builder: Any, data: Any, index: Any) -> Any:
+    """Spares the test for a negative index."""
+    return builder.load(builder.gep(data, [index]))
+
+
+@_operation(types.void, None, types.intp)
+def prefetch(builder: Any, data: Any, index: Any) -> None:
+    address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
+    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+
+
+@_operation(_VECTOR, types.float32)
+def splat(builder: Any, value: Any) -> Any:
+    return _repeat(builder, value, _FLOATS)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, f"fmuladd.v{LANES}f32", _FLOATS, a, b, c)
+
+
+@_operation(_VECTOR, _VECTOR)
+def magnitude(builder: Any, vector: Any) -> Any:
+    return _call(builder, f"fabs.v{LANES}f32", _FLOATS, vector)
+
+
+@_operation(_VECTOR, _VECTOR, types.int32)
+def first(builder: Any, vector: Any, count: Any) -> Any:
+    """The first `count` lanes, and zero in the others."""
+    kept = builder.icmp_signed("<", _INTS(list(range(LANES))), _repeat(builder, count, _INTS))
+    return builder.select(kept, vector, _FLOATS(None))
+
+
+@_operation(types.float32, _VECTOR)
+def largest(builder: Any, vector: Any) -> Any:
+    name = f"vector.reduce.fmax.v{LANES}f32"
+    return _call(builder, name, ir.FloatType(), vector, fastmath=("nnan", "nsz"))
+
+
+@_operation(types.float32, _VECTOR)
+def total(builder: Any, vector: Any) -> Any:
+    name = f"vector.reduce.fadd.v{LANES}f32"
+    return _call(builder, name, ir.FloatType(), ir.FloatType()(0), vector, fastmath=("reassoc",))
+
+
+@_operation(types.int64, _VECTOR, _VECTOR)
+def at_least(builder: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which `a` is no less than `b`."""
+    return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", a, b), _BITS), ir.IntType(64))
+
+
+@_operation(types.int64, types.int64)
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, cgutils.false_bit)
+
+
+def _arithmetic(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
+    apply = _operation(_VECTOR, _VECTOR, _VECTOR)(
+        lambda builder, a, b: getattr(builder, instruction)(a, b)
+    )
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _VECTOR else None)
+
+
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")

@@ -1,0 +1,56 @@
+"""Cutting images into pieces that can be worked on alone."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+Shape = tuple[int, int]
+Region = tuple[slice, slice]
+
+# Small pixels. Larger tiles fetch each regressor for more patches, but leave the cache.
+SIDE = 400
+_NARROWEST = 64
+
+
+class Tile(NamedTuple):
+    outer: Region  # with enough surroundings to treat `inner` as in the whole image
+    inner: Region
+
+    @classmethod
+    def around(cls, inner: Region, shape: Shape, margin: int) -> "Tile":
+        rows, columns = (
+            slice(max(span.start - margin, 0), min(span.stop + margin, length))
+            for span, length in zip(inner, shape, strict=True)
+        )
+        return cls((rows, columns), inner)
+
+    @property
+    def inner_of_outer(self) -> Region:
+        rows, columns = (
+            slice(inner.start - outer.start, inner.stop - outer.start)
+            for outer, inner in zip(self.outer, self.inner, strict=True)
+        )
+        return rows, columns
+
+
+def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
+    """Tiles that start at multiples of `side`."""
+    for top in range(0, shape[0], side):
+        for left in range(0, shape[1], side):
+            inner = slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
+            yield Tile.around(inner, shape, margin)
+
+
+def even_tiles(shape: Shape, rows: slice, margin: int, least: int) -> list[Tile]:
+    """Tiles of about equal size over some `rows`, at `least` so many where that is worth it."""
+    downs = even_spans(rows, SIDE)
+    side = max(min(SIDE, -(-shape[1] // -(-least // len(downs)))), min(SIDE, _NARROWEST))
+    acrosses = even_spans(slice(0, shape[1]), side)
+    return [Tile.around((down, across), shape, margin) for down in downs for across in acrosses]
+
+
+def even_spans(span: slice, longest: int) -> list[slice]:
+    length = span.stop - span.start
+    count = -(-length // longest)
+    cuts = (span.start + round(length * number / count) for number in range(count + 1))
+    return [slice(*ends) for ends in pairwise(cuts)]

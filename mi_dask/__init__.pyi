@@ -17,6 +17,7 @@ from .jobs.search import search as search
 from .jobs.sr import sr as sr
 from .jobs.status import cancel as cancel
 from .jobs.status import status as status
+from .jobs.upscale import upscale as upscale
 from .report.record import Answer as Answer
 from .report.record import Report as Report
 from .report.record import read_report as read_report
@@ -33,3 +34,4 @@ from .settings.ranking import RankSettings as RankSettings
 from .settings.runs import CancelSettings as CancelSettings
 from .settings.runs import StatusSettings as StatusSettings
 from .settings.sr import SrSettings as SrSettings
+from .settings.sr import UpscaleSettings as UpscaleSettings

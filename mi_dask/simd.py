@@ -21,7 +21,8 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from mi_dask.numeric import Array
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 
 # Two registers of x86, so that six vectors keep its multipliers busy and still fit.
 LANES = 32 if "+avx512f" in _FEATURES else 16
@@ -37,7 +38,7 @@ _BITS = ir.IntType(LANES)
 
 class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name=f"float32x{LANES}")
+        super().__init__(name=f"float32x{LANES}")  # type: ignore[no-untyped-call]
 
 
 @register_model(_VectorType)

@@ -25,11 +25,12 @@ from mi_dask.settings.common import BatchSettings, Settings
 from mi_dask.settings.graph import GraphSettings
 from mi_dask.settings.ranking import CompareSettings, OrderSettings, RankSettings
 from mi_dask.settings.runs import CancelSettings, StatusSettings
-from mi_dask.settings.sr import SrSettings
+from mi_dask.settings.sr import SrSettings, UpscaleSettings
 
 # Each runs the function of its command's name in the Python API.
 COMMANDS: tuple[type[Settings], ...] = (
     SrSettings,
+    UpscaleSettings,
     ImitateSettings,
     SearchSettings,
     GroupSettings,
@@ -106,15 +107,17 @@ def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
     if isinstance(settings, BatchSettings):
         with display.showing_progress() as progress:
             outcome = function(settings, progress=progress)
+    else:
+        outcome = function(settings)
+        for name, reason in outcome.skipped.items():
+            click.echo(display.printable(f"note: skipped {name}: {reason}"), err=True)
+    if isinstance(outcome, mi_dask.Report):
         display.print_table(score_table(outcome.results))
         click.echo(display.printable(f"report: {outcome.folder}/report.html"), err=True)
     else:
-        outcome = function(settings)
         text = io.StringIO()
         write_csv(text, [outcome.header, *outcome.rows])
         click.echo(text.getvalue().encode(errors="surrogateescape"), nl=False)
-        for name, reason in outcome.skipped.items():
-            click.echo(display.printable(f"note: skipped {name}: {reason}"), err=True)
     if outcome.skipped:
         click.echo(f"skipped files: {len(outcome.skipped)}", err=True)
     return 1 if outcome.skipped else 0

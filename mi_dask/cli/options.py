@@ -16,10 +16,11 @@ def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
     for name in settings.arguments:
         yield _parameter(name, settings.model_fields[name], positional=True)
     # A command's own options come before those that it inherits.
-    for owner in settings.__mro__:
-        for name in inspect.get_annotations(owner):
-            if name in settings.model_fields and name not in settings.arguments:
-                yield _parameter(name, settings.model_fields[name], positional=False)
+    for name in dict.fromkeys(
+        n for owner in settings.__mro__ for n in inspect.get_annotations(owner)
+    ):
+        if name in settings.model_fields and name not in settings.arguments:
+            yield _parameter(name, settings.model_fields[name], positional=False)
     if issubclass(settings, BatchSettings):
         text = "Show the stages, what would be reused, and the projected disk and memory."
         yield click.Option(["--dry-run"], is_flag=True, help=text)

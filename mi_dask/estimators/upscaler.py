@@ -1,35 +1,69 @@
-"""Enlarging arrays with the model of an `sr` run."""
+"""Enlarging arrays with the model of an `sr` run, or with the built-in one."""
 
 from os import PathLike, fspath
 
 import numpy as np
 from numpy.typing import ArrayLike
-from skimage.util import img_as_float32
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.models import open_manifest
-from mi_dask.io.sr_models import load_examples
+from mi_dask.io.images import LARGEST_FLOAT
+from mi_dask.io.sr_models import open_model
 from mi_dask.numeric import Array
-from mi_dask.superres.resize import enlarge_bicubic
-
-_BEST_FIRST = ("jor-mi", "jor", "neighbors-mi", "neighbors", "bicubic")
+from mi_dask.runtime.local import core_count
+from mi_dask.runtime.progress import Progress
+from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, SCALES
+from mi_dask.stages.built_in import built_in_model
+from mi_dask.superres.colour import enlarge_picture
 
 
 class Upscaler:
-    """The model in `run`, a run's folder or a copy of its `model` folder."""
+    """The model in `run`, which is a run's folder or a copy of its `model` folder.
 
-    def __init__(self, run: str | PathLike[str], method: str | None = None) -> None:
-        folder, manifest = open_manifest(fspath(run), "sr")
-        methods = manifest["methods"]
-        self.scale: int = manifest["scale"]
-        self.method = method or next(name for name in _BEST_FIRST if name in methods)
-        if self.method not in methods:
-            raise unknown("method", self.method, methods)
-        self._model = methods[self.method] and load_examples(folder / methods[self.method])
+    Without a run it is the built-in model at `scale`, 2 by default, trained on first use.
+    `quality` is "fast", "good" or "best"; a model without that gives its best method. `method`
+    names one exactly. By default there are as many `threads` as cores.
+    """
+
+    def __init__(
+        self,
+        run: str | PathLike[str] | None = None,
+        method: str | None = None,
+        *,
+        scale: int | None = None,
+        quality: str = "good",
+        threads: int | None = None,
+    ) -> None:
+        if quality not in IN_LAYERS:
+            raise unknown("quality", quality, IN_LAYERS)
+        if scale not in (None, *SCALES):
+            raise InputError(f"the scale must be 2, 3 or 4, not {scale!r}.")
+        self.threads, wanted = threads or core_count(), method or IN_LAYERS[quality]
+        if run is None:
+            stored = built_in_model(int(scale or DEFAULT_SCALE), wanted, self.threads, Progress())
+        else:
+            stored = open_model(fspath(run), wanted)
+        if method and method != stored.method:
+            raise unknown("method", method, stored.offered)
+        if scale and scale != stored.scale:
+            raise InputError(f"the model enlarges x{stored.scale}, not x{scale}.")
+        self.scale, self.method, self._model = stored.scale, stored.method, stored.load()
 
     def enlarge(self, image: ArrayLike) -> Array:
-        """A grey image `scale` times as high and wide, as floats from 0 to 1, unclipped."""
-        small = img_as_float32(np.asarray(image))
-        if small.ndim != 2 or not small.size or not np.isfinite(small).all():
-            raise InputError(f"give a grey image of finite values, not one of shape {small.shape}.")
-        return self._model.enlarge(small) if self._model else enlarge_bicubic(small, self.scale)
+        """The image, `scale` times as high and wide, with the same channels and sample type.
+
+        It is (rows, columns) or (rows, columns, channels): grey or RGB, with or without alpha.
+        White is the type's largest value, or 1 for floats, which are not clipped.
+        """
+        small = np.asarray(image)
+        if small.ndim not in (2, 3) or not small.size or np.atleast_3d(small).shape[2] > 4:
+            raise InputError(f"give rows, columns and at most 4 channels, not {small.shape}.")
+        if small.dtype.kind not in "uif" or (small.dtype.kind != "f" and small.itemsize > 4):
+            raise InputError(f"{small.dtype} has no usual white. Give uint8, uint16 or floats.")
+        if small.dtype.kind == "f" and not float(np.abs(small).max()) < LARGEST_FLOAT:
+            raise InputError("the image holds NaN, infinity or values far from the range 0 to 1.")
+        # Compiled code knows neither half floats nor a foreign byte order.
+        native = np.dtype(np.float32 if small.dtype.char == "e" else small.dtype.char)
+        picture = np.atleast_3d(small).astype(native, copy=False)
+        has_alpha, rows = picture.shape[2] % 2 == 0, slice(0, len(picture))
+        large = enlarge_picture(self._model, picture, has_alpha, rows, self.threads)
+        return (large if small.ndim == 3 else large[..., 0]).astype(small.dtype, copy=False)

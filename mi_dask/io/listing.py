@@ -3,7 +3,9 @@
 import glob
 import posixpath
 import re
+import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -14,6 +16,7 @@ from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io.storage import file_sizes, is_local, locate, read_bytes, read_text, redact, resolve
 
 SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+BOOKS = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
 
 # The sharp photographs in scikit-image's wheel, one of each scene.
 _BUILT_IN = [
@@ -44,17 +47,33 @@ class ImageFile:
     was_there: bool = False  # when listed; a machine that then misses it is at fault
 
     def read_bytes(self) -> bytes:
-        """Raises UnreadableError for a fault of this file, and OSError for one of its store."""
         if self.path is None:
             return (resources.files("skimage.data") / self.name).read_bytes()
-        try:
+        with self._reading(self.path):
             return read_bytes(self.path)
+
+    def local_file(self, spare: Path) -> Path:
+        """The file itself, or a copy of it in the `spare` folder."""
+        assert self.path
+        with self._reading(self.path):
+            if is_local(self.path):
+                Path(self.path.path).open("rb").close()
+                return Path(self.path.path)
+            with self.path.open("rb") as remote, (spare / "input").open("wb") as copy:
+                shutil.copyfileobj(remote, copy, 1 << 24)
+        return spare / "input"
+
+    @contextmanager
+    def _reading(self, path: UPath) -> Iterator[None]:
+        """Raises UnreadableError for a fault of this file, and OSError for one of its store."""
+        try:
+            yield
         except FileNotFoundError:
             if self.was_there:
                 raise
             raise UnreadableError("it does not exist") from None
         except PermissionError:
-            if not is_local(self.path):  # credentials expire for all files at once
+            if not is_local(path):  # credentials expire for all files at once
                 raise
             raise UnreadableError("permission denied") from None
 

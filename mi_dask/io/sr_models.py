@@ -1,20 +1,21 @@
 """The folders of a super-resolution model: an index of examples, or a cascade's layer."""
 
+import threading
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from upath import UPath
 
 from mi_dask.errors import DamagedError
-from mi_dask.io.models import load_metric, save_metric
+from mi_dask.io.models import load_metric, open_manifest, save_metric
 from mi_dask.io.records import load_record, save_record
 from mi_dask.io.rows import Rows, load, save
 from mi_dask.io.storage import read_json, redact, write_json
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
-from mi_dask.settings.sr import FROM_EXAMPLES
+from mi_dask.settings.sr import FROM_EXAMPLES, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.superres.canvas import block_size
 from mi_dask.superres.cascade import Cascade, Layer, Router
@@ -28,12 +29,39 @@ POINTS, MEMORIES = "points", "memories"
 WEIGHTS = "weights"
 
 _ROUTER, _STEP = "router", "step.json"
+_BEST_FIRST = ("cascade", "anchored", *FROM_EXAMPLES, "bicubic")
+_LOADING = threading.Lock()  # or each thread would load its own copy
 
 
-def load_method(scale: int, folders: Sequence[UPath], method: str) -> Model:
-    if method in FROM_EXAMPLES:
-        return load_examples(folders[0])
-    return replace(load_cascade(scale, folders), ensemble=method == "ensemble")
+@dataclass(frozen=True)
+class StoredModel:
+    """One method of a model. It is small, so tasks take it as an argument."""
+
+    scale: int
+    method: str
+    folders: tuple[UPath, ...]
+    offered: tuple[str, ...] = ()  # all the methods of its model
+
+    @property
+    def identity(self) -> list[str]:
+        return [f"x{self.scale}", self.method, *(folder.name for folder in self.folders)]
+
+    def load(self) -> Model:
+        if self.method in FROM_EXAMPLES:
+            return load_examples(self.folders[0])
+        return replace(load_cascade(self.scale, self.folders), ensemble=self.method == "ensemble")
+
+
+def open_model(spec: str, wanted: str | None) -> StoredModel:
+    """The `wanted` method, or else the best that the model has for everyday use."""
+    folder, manifest = open_manifest(spec, "sr")
+    methods, scale = manifest.get("methods"), manifest.get("scale")
+    known = [m for m in (wanted, *_BEST_FIRST) if isinstance(methods, dict) and m in methods]
+    if not known or scale not in SCALES:
+        raise DamagedError(redact(folder))
+    names = manifest["methods"][known[0]] or []
+    folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
+    return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]))
 
 
 def save_router(folder: UPath, router: Router) -> None:
@@ -67,7 +95,8 @@ def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:
     for folder in folders:
         if not isinstance(step := read_json(folder / _STEP), float):
             raise DamagedError(redact(folder))
-        layers.append(_kept_layer(folder, scale, step))
+        with _LOADING:
+            layers.append(_kept_layer(folder, scale, step))
     return Cascade(scale, layers)
 
 

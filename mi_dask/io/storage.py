@@ -82,6 +82,15 @@ def write_whole(path: UPath, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def move_in(draft: Path, path: UPath) -> None:
+    """Put a finished local file at `path`, which if local is on the same disk."""
+    _make_parent(path)
+    if is_local(path):
+        draft.replace(path.path)
+    else:
+        path.fs.put_file(str(draft), path.path)
+
+
 def write_json(path: UPath, value: object) -> None:
     write_whole(path, json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
 

@@ -19,8 +19,6 @@ def finish(
     sections: Sequence[Section] = (),
 ) -> Report:
     run.before_replacing()
-    if run.monitor:
-        run.monitor.status.skipped = len(run.skipped)
     report = Report(
         command=settings.command,
         folder=redact(run.folder),

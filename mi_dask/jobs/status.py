@@ -4,6 +4,7 @@ from dataclasses import replace
 from upath import UPath
 
 from mi_dask.errors import InputError
+from mi_dask.io.listing import BOOKS
 from mi_dask.io.storage import locate, redact
 from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel, write_status
 from mi_dask.settings.runs import CancelSettings, StatusSettings
@@ -13,12 +14,12 @@ _AWAITED_SECONDS = 15
 
 def status(settings: StatusSettings) -> Status:
     """Run `mi-dask status`."""
-    return _status_of(locate(settings.run))
+    return _status_of(_run_in(settings.run))
 
 
 def cancel(settings: CancelSettings) -> Status:
     """Run `mi-dask cancel`. It waits a little for the job to stop."""
-    folder, deadline = locate(settings.run), time.monotonic() + _AWAITED_SECONDS
+    folder, deadline = _run_in(settings.run), time.monotonic() + _AWAITED_SECONDS
     if (found := _status_of(folder)).state in ACTIVE:
         request_cancel(folder, found)
     while found.state == "running" and not found.has_died and time.monotonic() < deadline:
@@ -29,7 +30,15 @@ def cancel(settings: CancelSettings) -> Status:
     return found
 
 
+def _run_in(spec: str) -> UPath:
+    """`upscale` keeps its run inside its output folder."""
+    folder = locate(spec)
+    return folder if read_status(folder) else folder / BOOKS
+
+
 def _status_of(folder: UPath) -> Status:
     if (found := read_status(folder)) is None:
-        raise InputError(f"no job has been started in {redact(folder)}. Give a command's --out.")
+        raise InputError(
+            f"no job has been started in {redact(folder.parent)}. Give a command's --out."
+        )
     return found

@@ -1,15 +1,20 @@
 """What a worker must have in common with the client before it may take part in a job."""
 
+from __future__ import annotations
+
 import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from typing import TYPE_CHECKING
 
-from distributed import Client
 from upath import UPath
 
 from mi_dask.errors import RunError
 from mi_dask.io.storage import explaining, read_json, redact
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # A difference in any of these between machines can change results or stored arrays.
 PACKAGES = (

@@ -16,6 +16,7 @@ from distributed.versions import VersionMismatchWarning
 
 from mi_dask.errors import InputError, RunError
 from mi_dask.io.storage import locate, read_json, redact
+from mi_dask.runtime.local import names_cluster, scheduler_address
 from mi_dask.settings.common import BatchSettings
 
 _CONNECT_SECONDS = 15
@@ -31,10 +32,6 @@ _LOCAL_CONFIG = {
     "distributed.scheduler.worker-ttl": None,
     "distributed.comm.timeouts.connect": "300s",
 }
-
-
-def names_cluster(settings: BatchSettings) -> bool:
-    return bool(settings.scheduler_file or _address(settings))
 
 
 @contextmanager
@@ -60,13 +57,8 @@ def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _address(settings: BatchSettings) -> str | None:
-    configured = None if settings.workers else dask.config.get("scheduler-address", None)
-    return settings.scheduler or configured
-
-
 def _reach(settings: BatchSettings) -> Client:
-    address = _address(settings)
+    address = scheduler_address(settings)
     if file := settings.scheduler_file:
         if not isinstance(written := read_json(locate(file)), dict) or "address" not in written:
             raise InputError(f"{redact(file)} is not a Dask scheduler file. Is one running?")

@@ -1,29 +1,32 @@
 """A job whose inputs have been checked, and the three things to do with it: run, plan or submit."""
 
+from __future__ import annotations
+
 import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from distributed import Client
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.io import storage
 from mi_dask.runtime.checks import Requirements, check_workers, versions
-from mi_dask.runtime.cluster import connect, names_cluster
-from mi_dask.runtime.detach import detach
 from mi_dask.runtime.folder import check_outside, claim, finished_stages
+from mi_dask.runtime.local import core_count, names_cluster
 from mi_dask.runtime.plan import Plan, Projected, UnfinishedError, actions
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import Run
 from mi_dask.runtime.status import ACTIVE, STATUS, Status, monitoring, read_status
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.settings.common import BatchSettings
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _Settings = TypeVar("_Settings", bound=BatchSettings)
 _Outcome = TypeVar("_Outcome")
@@ -39,6 +42,7 @@ class Job(Generic[_Outcome]):
     inputs: Sequence[UPath]  # arrays, and the folders that hold images
     execute: Callable[[Run], _Outcome]
     projected: Sequence[Projected]
+    on_threads: bool = False  # whether, unless a cluster is named, this process does the work
 
     def requirements(self, identity: str) -> Requirements:
         probed = self.inputs[:: -(-len(self.inputs) // _INPUTS_PROBED) or 1]
@@ -76,10 +80,12 @@ class Command(Generic[_Settings, _Outcome]):
 
     def submit(self, settings: _Settings, client: Client | None = None) -> str:
         """Hand the whole job to an existing cluster, and return its run's folder."""
+        from mi_dask.runtime.detach import detach
+
         if client is None and not names_cluster(settings):
             raise InputError("--detach needs an existing cluster: give --scheduler.")
         job, status = self._checked(settings), Status(settings.command, uuid.uuid4().hex, "queued")
-        with connect(settings, client) as reached:
+        with _connect(settings, client) as reached:
             with storage.explaining(job.folder):
                 claim(job.folder, settings.command)
                 with monitoring(job.folder, status, Progress(), ending="queued"):
@@ -104,17 +110,21 @@ def open_run(
     identity: str | None = None,
 ) -> Iterator[Run]:
     started, status = time.perf_counter(), Status(settings.command, identity or uuid.uuid4().hex)
+    is_here = job.on_threads and client is None and not names_cluster(settings)
     with storage.explaining(job.folder):
         claim(job.folder, settings.command)
         with (
             monitoring(job.folder, status, progress or Progress()) as monitor,
             storage.explaining(job.folder),
-            connect(settings, client) as reached,
+            nullcontext() if is_here else _connect(settings, client) as reached,
         ):
             monitor.confirm()
-            monitor.say(f"run folder: {storage.redact(job.folder)}")
-            check_workers(reached, requirements := job.requirements(status.job))
-            tasks = Tasks(reached, monitor, requirements, monitor.raise_if_stopped)
+            threads = settings.workers or core_count()
+            tasks = Tasks(reached, monitor, None, monitor.raise_if_stopped, threads)
+            if reached:
+                monitor.say(f"run folder: {storage.redact(job.folder)}")
+                tasks.requirements = job.requirements(status.job)
+                check_workers(reached, tasks.requirements)
             run = Run(job.folder, tasks, settings.seed, monitor, started)
             _warn_of_little_room(job, monitor)
             try:
@@ -122,6 +132,12 @@ def open_run(
             except DamagedError as error:
                 run.forget(error.path)
                 raise
+
+
+def _connect(settings: BatchSettings, client: Client | None) -> AbstractContextManager[Client]:
+    from mi_dask.runtime.cluster import connect  # Dask's scheduler is slow to import
+
+    return connect(settings, client)
 
 
 def _warn_of_little_room(job: Job[_Outcome], progress: Progress) -> None:

@@ -96,6 +96,8 @@ class Run:
     def skip(self, name: str, reason: str) -> None:
         if name not in self.skipped:
             self.skipped[name] = reason
+            if self.monitor:
+                self.monitor.status.skipped = len(self.skipped)
             self.tasks.progress.warn(f"skipped {name}: {reason}")
 
     def before_replacing(self, stage: str | None = None) -> None:

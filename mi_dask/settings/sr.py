@@ -22,6 +22,7 @@ Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp"]
 
 Range = tuple[float, float] | None
 
+SCALES, DEFAULT_SCALE = (2, 3, 4), 2
 FROM_EXAMPLES = ("jor-mi", "jor", "neighbors-mi", "neighbors")  # the best first
 IN_LAYERS = {"fast": "anchored", "good": "cascade", "best": "ensemble"}
 
@@ -55,7 +56,7 @@ class SrSettings(MetricSettings):
     `mi-dask upscale`, take cascade."""
 
     blur: Annotated[Range, range_within(0, 4), Shown("SIGMA")] = None
-    """Learn to undo a Gaussian blur of so many small pixels. A range, such as 0.2-0.8, serves too."""
+    """Learn to undo a Gaussian blur of so many small pixels; or a range, such as 0.2-0.8."""
 
     noise: Annotated[Range, range_within(0, 100), Shown("SIGMA")] = None
     """Learn to remove Gaussian noise of this deviation, where white is 255; or a range."""

@@ -99,7 +99,7 @@ class Course:
         # A small piece is passed over as often as it is smaller, so all pixels count alike.
         odds = np.array([piece.area / min(piece.area, self.side**2) for piece in self.pieces])
         while True:
-            for place in np.flatnonzero(rng.random(len(odds)) < odds / odds.max()):
+            for place in np.flatnonzero(rng.random(len(odds)) < odds / odds.max()).tolist():
                 plane, (large, small) = self.pieces[place].plane, read(place)
                 corner = rng.integers(np.maximum(np.array(large.shape) // scale - self.side, 0) + 1)
                 large = large[tuple(slice(at * scale, (at + self.side) * scale) for at in corner)]

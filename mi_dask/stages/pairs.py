@@ -20,7 +20,7 @@ _FAULTS_SHOWN = 10
 
 
 def read_pair(plane: Plane, region: Region, scale: int) -> tuple[Array, Array]:
-    """The large and the small image of a recorded pair, in a region that starts on a small pixel."""
+    """The large and the small image of a recorded pair. `region` starts on a small pixel."""
     assert plane.small
     large = crop_to_multiple(load(plane.path, region), scale)
     gain, offset = plane.exposure

@@ -11,7 +11,7 @@ from scipy import ndimage
 from upath import UPath
 
 from mi_dask.io.rows import load, save
-from mi_dask.io.sr_models import load_method
+from mi_dask.io.sr_models import StoredModel
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import Facts, Run, Stage
@@ -70,7 +70,8 @@ def score_method(
                 _Work(plane, shape, tile, folder / identity if tile is pictured else None)
                 for tile in tiles
             ]
-        score = partial(_score_tile, method, [stage.folder for stage in model], degradation)
+        stored = StoredModel(scale, method, tuple(stage.folder for stage in model))
+        score = partial(_score_tile, stored, degradation)
         sums = {identity: np.zeros(5) for identity in distinct}
         for item, share in zip(work, run.tasks.map(f"scoring {method}", score, work), strict=True):
             sums[item.plane.identity] += share
@@ -93,14 +94,12 @@ def _middleness(shape: Shape, tile: Tile) -> bool:
     )
 
 
-def _score_tile(
-    method: str, folders: Sequence[UPath], degradation: Degradation, work: _Work
-) -> Array:
+def _score_tile(stored: StoredModel, degradation: Degradation, work: _Work) -> Array:
     """The tile's sums, followed by the seconds that enlarging took."""
     scale, (rows, columns) = degradation.scale, work.tile.outer
     rng = random_stream(0, work.plane.identity, rows.start, columns.start)  # alike for all methods
     truth, small = pair_at(work.plane, work.tile.outer, degradation, rng)
-    model = load_method(scale, folders, method)
+    model = stored.load()
     model.enlarge(small[:PATCH, :PATCH] * 0)  # loads the compiled code
     started = time.perf_counter()
     enlarged = model.enlarge(small)

@@ -41,9 +41,10 @@ class Layer:
     step: float  # multiplies that change
 
     def improve(self, canvas: Canvas) -> Canvas:
-        cells, patches = canvas.cells.copy(), self.router.sort(canvas, canvas.starts(PATCH // 2))
-        step = np.float32(self.step)
-        loops.regress(canvas.cells, *patches, self.weights, step, *canvas.block(), cells)
+        starts, bounds, taps = self.router.sort(canvas, canvas.starts(PATCH // 2))
+        cells, step, lines = canvas.cells.copy(), np.float32(self.step), loops.lines_of(taps)
+        block = canvas.block()
+        loops.regress(canvas.cells, starts, bounds, taps, lines, self.weights, step, *block, cells)
         return replace(canvas, cells=cells).mirrored()
 
 

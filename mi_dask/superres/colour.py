@@ -1,6 +1,6 @@
 """Enlarging pictures of any sample type with a model of luma, tile by tile."""
 
-from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,11 +8,8 @@ import numpy as np
 from mi_dask.numeric import Array, white_of
 from mi_dask.superres import loops
 from mi_dask.superres.canvas import cubic_filter
+from mi_dask.superres.luma import BLACK, LUMA, SPAN
 from mi_dask.superres.tiles import Tile, even_tiles
-
-# Models learn BT.601 luma on the studio range.
-LUMA = np.array([0.299, 0.587, 0.114])
-BLACK, SPAN = 16 / 255, 219 / 255
 
 BLEED = 8  # pixels that visible colour spreads under transparency
 
@@ -32,13 +29,9 @@ class Model(Protocol):
 
 
 def enlarge_picture(
-    model: Model,
-    picture: Array,
-    rows: slice,
-    each: Callable[[Callable[[Tile], None], list[Tile]], Iterable[Any]] = map,
-    least_tiles: int = 1,
+    model: Model, picture: Array, has_alpha: bool, rows: slice, threads: int
 ) -> Array:
-    """Some `rows` of a picture (rows, columns, channels), enlarged. `each` may use threads.
+    """Some `rows` of a picture (rows, columns, channels), enlarged.
 
     The model restores luma. Colour and opacity, in which the eye sees less, are interpolated.
     """
@@ -49,11 +42,12 @@ def enlarge_picture(
     def fill(tile: Tile) -> None:
         down, across = tile.inner
         place = slice(down.start - rows.start, down.stop - rows.start), across
-        whole = _enlarge_tile(model, picture[tile.outer])
+        whole = _enlarge_tile(model, picture[tile.outer], has_alpha)
         large[_scaled(place, scale)] = whole[_scaled(tile.inner_of_outer, scale)]
 
-    margin = model.reach + (BLEED if channels % 2 == 0 else 0)
-    list(each(fill, even_tiles((height, width), rows, margin, least_tiles)))
+    tiles = even_tiles((height, width), rows, model.reach + BLEED * has_alpha, threads)
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(fill, tiles))
     return large
 
 
@@ -61,10 +55,13 @@ def _scaled(region: tuple[slice, slice], scale: int) -> tuple[slice, ...]:
     return tuple(slice(span.start * scale, span.stop * scale) for span in region)
 
 
-def _enlarge_tile(model: Model, tile: Array) -> Array:
+def _enlarge_tile(model: Model, tile: Array, has_alpha: bool) -> Array:
     white, values = white_of(tile.dtype), tile.astype(np.float32)
     if tile.shape[2] % 2:
         return _paint(values, *_detail(model, values, white), tile.dtype)
+    if not has_alpha:
+        parts = tile[..., :-1], tile[..., -1:]
+        return np.dstack([_enlarge_tile(model, part, False) for part in parts])
     colours, opacity = _bled(values[..., :-1], np.maximum(values[..., -1:], 0)), values[..., -1:]
     luma, detail = _detail(model, colours, white)
     visible = _paint(colours, luma, detail, tile.dtype)
@@ -78,7 +75,8 @@ def _detail(model: Model, colours: Array, white: int) -> tuple[Array, Array]:
         luma, black, gain = colours[..., 0], 0.0, 1 / white
     else:
         # Not a matrix product, whose rounding could depend on a pixel's place in its tile.
-        luma = sum(colours[..., c] * np.float32(share) for c, share in enumerate(LUMA))  # type: ignore[assignment]
+        red, green, blue = LUMA.astype(np.float32)
+        luma = red * colours[..., 0] + green * colours[..., 1] + blue * colours[..., 2]
         black, gain = BLACK, SPAN / white
     large = model.enlarge(luma * np.float32(gain) + np.float32(black))
     large -= np.float32(black)

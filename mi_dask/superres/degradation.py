@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from mi_dask.numeric import Array
-from mi_dask.superres.colour import BLACK, SPAN
+from mi_dask.superres.luma import BLACK, SPAN
 from mi_dask.superres.resize import shrink
 
 JPEG_BLOCK = 8

@@ -154,5 +154,5 @@ def best_step(lessons: Iterable[Lesson], layer: Layer) -> float:
     gain = energy = 0.0
     for canvas, misses, _ in lessons:
         change = (layer.improve(canvas).cells - canvas.cells).astype(np.float64).ravel()
-        gain, energy = gain + change @ misses.ravel(), energy + change @ change
+        gain, energy = gain + float(change @ misses.ravel()), energy + float(change @ change)
     return float(np.clip(gain / energy, 0, _LONGEST_STEP)) if energy else 1.0

@@ -15,6 +15,7 @@ from mi_dask.simd import LANES, element, load, multiply_add, splat, store
 
 _ROWS = 6  # of a product's tile of registers
 _BATCH = 8 * _ROWS
+_LINE = 16  # floats in a cache line
 
 
 @inlined
@@ -121,14 +122,18 @@ def route(
     trunk: Array,
     branches: Array,
     leaves_each: int,
+    used: int,
 ) -> Array:
-    """Each patch's leaf: the branch with the largest |product|, and then its nearest leaf."""
+    """Each patch's leaf: the branch with the largest |product|, and then its nearest leaf.
+
+    Only the first `used` features, an even number, are other than zero.
+    """
     count, width, room = branches.shape
     leaves = np.empty(len(starts), np.int32)
     features = np.empty((_BATCH, width), np.float32)
     products = np.empty((_BATCH, trunk.shape[1]), np.float32)
     scores = np.empty((_BATCH, room), np.float32)
-    rows, columns = np.arange(_BATCH) * width, np.arange(width)
+    rows, columns = np.arange(_BATCH) * width, np.arange(used)
     for first in range(0, len(starts), _BATCH):
         size = min(_BATCH, len(starts) - first)
         _multiply(values, starts[first : first + size], taps, projection, features)
@@ -141,11 +146,12 @@ def route(
             sign = splat(-1 if products[i, branch] < 0 else 1)
             for lane in range(0, leaves_each, LANES):
                 at, even, odd = branch * width * room + lane, splat(0), splat(0)
-                for j in range(i * width, (i + 1) * width - 2, 2):
+                for j in range(i * width, i * width + used, 2):
                     even = multiply_add(splat(element(features, j)), load(branches, at), even)
                     at += room
                     odd = multiply_add(splat(element(features, j + 1)), load(branches, at), odd)
                     at += room
+                at = ((branch + 1) * width - 2) * room + lane
                 score = multiply_add(even + odd, sign, load(branches, at + room))
                 score = multiply_add(splat(features[i, width - 2]), load(branches, at), score)
                 store(scores, i * room + lane, score)
@@ -170,12 +176,18 @@ def by_leaf(starts: Array, leaves: Array, count: int) -> tuple[Array, Array]:
     return ordered, bounds
 
 
+def lines_of(taps: Array) -> Array:
+    """Offsets that touch nearly every cache line that the taps do."""
+    return np.unique(taps // _LINE * _LINE + _LINE // 2)
+
+
 @compiled
 def regress(
     values: Array,
     starts: Array,
     bounds: Array,
     taps: Array,
+    lines: Array,
     weights: Array,
     step: np.float32,
     runs: Array,
@@ -184,13 +196,22 @@ def regress(
 ) -> None:
     """Add each patch's prediction to its block of `out`: `run` values at each of `runs`.
 
-    Taking the patches leaf by leaf fetches each regressor from memory once.
+    Taking the patches leaf by leaf fetches each regressor from memory once. It also scatters the
+    patches, so their cells are fetched ahead: `lines` comes from `lines_of`.
     """
     width = weights.shape[2]
-    blocks = np.zeros((_BATCH + 1, width), np.float32)
+    blocks = np.zeros((_ROWS + 1, width), np.float32)
     for leaf in range(len(weights)):
-        for first in range(bounds[leaf], bounds[leaf + 1], _BATCH):
-            batch = starts[first : min(first + _BATCH, bounds[leaf + 1])]
+        for first in range(bounds[leaf], bounds[leaf + 1], _ROWS):
+            stop = min(first + _ROWS, bounds[leaf + 1])
+            batch = starts[first:stop]
+            for ahead in starts[first + _ROWS : stop + _ROWS]:
+                for offset in lines:
+                    simd.prefetch(values, ahead + offset)
+            for start in batch:
+                for offset in runs:
+                    for lane in range(0, run + _LINE, _LINE):
+                        simd.prefetch(out, start + offset + lane)
             _multiply(values, batch, taps, weights[leaf], blocks)
             for i, start in enumerate(batch):
                 for row, offset in enumerate(runs):
@@ -264,7 +285,7 @@ def paint(
             starts[i] = y * padded.shape[1] * channels + i
         _multiply(padded, starts, taps, weights, found)
         for down in range(scale):
-            added, target = detail[y * scale + down], out[y * scale + down]
+            added, target = detail[y * scale + down], out[y * scale + down].reshape(-1)
             for place in range(len(line)):
                 line[place] = element(found, sources[place] + down * scale) + added[owners[place]]
             for place in range(len(line)):

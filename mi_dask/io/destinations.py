@@ -1,0 +1,125 @@
+"""Where each enlarged image goes, and the receipts that tell those files from any others."""
+
+import hashlib
+import posixpath
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+from mi_dask.errors import InputError, UnreadableError
+from mi_dask.io import storage
+from mi_dask.io.encoding import FORMATS, format_named
+from mi_dask.io.listing import BOOKS, ImageFile
+
+_CLASHES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Destination:
+    source: ImageFile
+    out: UPath
+    name: str
+
+    @property
+    def path(self) -> UPath:
+        return self.out / self.name
+
+    def is_current(self, content: str, recipe: str) -> bool:
+        """Whether it was made from this `content` by this `recipe`. If not, it may be replaced."""
+        if not self.path.exists():
+            return False
+        if (entry := self._entries().get(file_digest(self.path))) is None:
+            raise UnreadableError(f"its output {self.name} was changed since, and so is kept")
+        if entry["content"] != content and entry["source"] != str(self.source):
+            raise UnreadableError(f"{self.name} is already the output of {entry['source']}")
+        return bool(entry["content"] == content and entry["recipe"] == recipe)
+
+    def publish(self, draft: Path, content: str, recipe: str) -> None:
+        """The receipt comes first and covers the old file too, so a kill in between is harmless."""
+        entry = {"source": str(self.source), "content": content, "recipe": recipe}
+        entries = self._entries() | {file_digest(UPath(draft)): entry}
+        storage.write_json(self.out / BOOKS / "receipts" / _key(self.name), entries)
+        storage.move_in(draft, self.path)
+
+    def _entries(self) -> dict[str, Any]:
+        """By the digest of each version of the output."""
+        return storage.read_json(self.out / BOOKS / "receipts" / _key(self.name)) or {}
+
+
+def file_digest(path: UPath) -> str:
+    with path.fs.open(path.path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def destinations_of(
+    files: Sequence[ImageFile], out: UPath, wanted_format: str | None
+) -> list[Destination]:
+    """Earlier outputs among the `files` are left out. Any other clash refuses the whole job."""
+    shown, home = storage.redact(out), storage.resolve(out)
+    if out.is_file():
+        raise InputError(f"--out {shown} is a file. Give a folder.")
+    receipts = storage.file_sizes(out / BOOKS / "receipts")
+
+    def is_output(file: ImageFile) -> bool:
+        inside = str(file.path).removeprefix(f"{home}/")
+        return inside != str(file.path) and _key(inside) in receipts
+
+    if not (originals := [file for file in files if not is_output(file)]):
+        raise InputError(f"these images are the outputs in {shown}. Give another --out.")
+    names = _output_names([file.name for file in originals], wanted_format)
+    planned = [Destination(file, out, name) for file, name in zip(originals, names, strict=True)]
+
+    inputs = {str(file.path) for file in originals}
+    present = None if storage.is_local(out) else storage.file_sizes(out)  # one request for all
+    clashes = []
+    for one in planned:
+        real = storage.resolve(one.path)
+        if ".." in one.name.split("/") or not str(real).startswith(f"{str(home).rstrip('/')}/"):
+            raise InputError(f"{one.name} would land outside {shown}. Give another --out.")
+        if str(real) in inputs:
+            raise InputError(f"that would replace the input {one.name}. Give another --out.")
+        exists = one.path.exists() if present is None else one.name in present
+        if exists and _key(one.name) not in receipts:
+            clashes.append(one.name)
+    if clashes:
+        raise InputError(
+            f"{shown} holds {len(clashes)} files that mi-dask did not write and would replace: "
+            f"{', '.join(clashes[:_CLASHES_SHOWN])}. Move them, or give another --out."
+        )
+    return planned
+
+
+def _output_names(names: Sequence[str], wanted_format: str | None) -> list[str]:
+    """a.jpg becomes a.png, or a.jpg.png if another input would too."""
+    if wanted_format is None:
+        return list(names)
+    suffixes = FORMATS[format_named(wanted_format)].suffixes
+
+    def renamed(name: str) -> str:
+        stem, suffix = posixpath.splitext(name)
+        return name if suffix.lower() in suffixes else f"{stem}.{wanted_format}"
+
+    uses = Counter(_folded(renamed(name)) for name in names)
+    taken, chosen = set(uses), []
+    for name in names:
+        if (output := renamed(name)) != name and uses[_folded(output)] > 1:
+            output = f"{name}.{wanted_format}"
+            while _folded(output) in taken:
+                output += f".{wanted_format}"
+            taken.add(_folded(output))
+        chosen.append(output)
+    return chosen
+
+
+def _folded(name: str) -> str:
+    """As the file systems of macOS and Windows compare names."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _key(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:32]

@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.io import storage
+from mi_dask.io.destinations import destinations_of
+from mi_dask.io.encoding import format_named
+from mi_dask.io.listing import BOOKS, folders_of, list_together
+from mi_dask.io.sr_models import StoredModel, open_model
+from mi_dask.report.record import Answer
+from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.plan import Projected
+from mi_dask.runtime.run import SCRATCH, Run
+from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, UpscaleSettings
+from mi_dask.stages.built_in import built_in_model
+from mi_dask.stages.enlarging import SKIPPED, Enlarger, enlarge_files
+
+_TASK_BYTES = 600e6  # a cascade, a band and a tile
+
+
+@Command
+def upscale(settings: UpscaleSettings) -> Job[Answer]:
+    """Run `mi-dask upscale`."""
+    out, images = storage.locate(settings.out), list_together(settings.images)
+    planned = destinations_of(images.files, out, settings.format)
+    method = IN_LAYERS[settings.quality or "good"]
+    given = open_model(settings.model, method) if settings.model else None
+    if given and settings.scale not in (None, given.scale):
+        raise InputError(
+            f"the model enlarges x{given.scale}, not x{settings.scale}. Leave out --scale, or "
+            f"train one with `mi-dask sr --scale {settings.scale} --method cascade`."
+        )
+
+    def execute(run: Run) -> Answer:
+        run.before_replacing()
+        storage.remove(scratch := run.folder / SCRATCH)
+        if earlier := len(images.files) - len(planned):
+            run.note(f"passed over {earlier} outputs of an earlier run.")
+        if given and given.method != method and (settings.quality or given.method != "anchored"):
+            run.note(f"the model has no {method}, so this uses its best method, {given.method}.")
+        try:
+            model = given or _built_in(run, settings.scale or DEFAULT_SCALE, method, scratch)
+            enlarger = Enlarger(model, settings.format and format_named(settings.format), scratch)
+            outcomes = enlarge_files(run.tasks, enlarger, planned)
+        finally:
+            storage.remove(scratch)
+        rows = []
+        for destination, (state, reason) in zip(planned, outcomes, strict=True):
+            if state == SKIPPED:
+                run.skip(str(destination.source), reason)
+            else:
+                rows.append((destination.source.name, destination.name, state))
+        return Answer(("image", "output", "state"), rows, run.skipped)
+
+    inputs = [*folders_of(images.files), *(given.folders if given else ())]
+    projected = [Projected("outputs", memory=_TASK_BYTES)]
+    return Job(out / BOOKS, inputs, execute, projected, on_threads=True)
+
+
+def _built_in(run: Run, scale: int, method: str, scratch: UPath) -> StoredModel:
+    model = built_in_model(scale, method, run.tasks.threads, run.tasks.progress)
+    if not run.tasks.client:
+        return model
+    # Workers cannot see this machine's cache.
+    copies = tuple(scratch / folder.name for folder in model.folders)
+    for folder, copy in zip(model.folders, copies, strict=True):
+        for name in storage.file_sizes(folder):
+            storage.write_whole(copy / name, storage.read_bytes(folder / name))
+    return replace(model, folders=copies)

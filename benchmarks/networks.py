@@ -1,6 +1,5 @@
 """FSRCNN and SRCNN with random weights. A network's time does not depend on its weights."""
 
-
 import numpy as np
 
 

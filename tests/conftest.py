@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 from support import write_scenes
 
+from mi_dask import UpscaleSettings, sr, upscale
 from mi_dask.runtime.cluster import connect
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Job, open_run
@@ -43,3 +45,23 @@ def scenes(tmp_path_factory):
     """Folders of drawn images to train and to test on."""
     root = tmp_path_factory.mktemp("scenes")
     return write_scenes(root / "train", range(6)), write_scenes(root / "shapes", range(6, 8))
+
+
+@pytest.fixture(scope="session")
+def cascade(client, scenes, tmp_path_factory):
+    """A small x3 run of the methods that train in layers."""
+    methods = "bicubic,anchored,cascade,ensemble"
+    options = {"train": scenes[0], "test": scenes[1], "patches": 40_000, "method": methods}
+    report = sr(SrSettings(**options, out=tmp_path_factory.mktemp("cascade")), client)
+    return SimpleNamespace(options=options, report=report)
+
+
+@pytest.fixture
+def enlarge(cascade, tmp_path):
+    """Runs `upscale` with that model, into the folder `out`."""
+
+    def run(images, client=None, **changes):
+        options = {"model": cascade.report.folder, "out": tmp_path / "out"} | changes
+        return upscale(UpscaleSettings(images=images, **options), client)
+
+    return run

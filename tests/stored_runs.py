@@ -40,7 +40,10 @@ def answers_of(folder):
     answers = {name: [row[-1] for row in table.rows] for name, table in tables.items()}
     for method in METHODS:
         answers[method] = (
-            mi_dask.Upscaler(folder / "sr", method).enlarge(scene(50)[:6, :6]).ravel().tolist()
+            mi_dask.Upscaler(folder / "sr", method)
+            .enlarge(scene(50)[:6, :6] / 255)
+            .ravel()
+            .tolist()
         )
     # Any stored model may name any of these, so none may change.
     picture = Picture(np.dstack([scene(seed) for seed in range(3)]) / np.float32(255))

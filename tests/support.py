@@ -24,6 +24,12 @@ def write_scenes(folder, seeds, size=(96, 84)):
     return folder
 
 
+def psnr(found, truth, border=3):
+    """Of values from 0 to 255, rounded and clipped."""
+    misses = np.clip(np.round(found), 0, 255) - truth.astype(float)
+    return 10 * np.log10(255**2 / np.mean(misses[border:-border, border:-border] ** 2))
+
+
 def manifold(rows, width=16, seed=0):
     """Points on a curved surface of few dimensions, as real features are."""
     rng = np.random.default_rng(seed)

@@ -9,7 +9,7 @@ from mi_dask import InputError, SrSettings, Upscaler, read_report, sr
 from mi_dask.io.rows import Rows
 from mi_dask.io.storage import locate
 from mi_dask.stages import scores
-from mi_dask.superres import examples
+from mi_dask.superres import tiles
 from mi_dask.superres.resize import shrink
 
 METHODS = ["bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi"]
@@ -55,7 +55,7 @@ def test_the_model_works_by_itself_and_gives_the_reported_score(trained, tmp_pat
     (row,) = (row for row in trained[2].results if wanted.items() <= row.items())
     assert psnr == pytest.approx(row["value"], abs=1e-3)
     for shape in [(1, 1), (2, 30), (3, 3)]:
-        flat = upscaler.enlarge(np.full(shape, 51, np.uint8))
+        flat = upscaler.enlarge(np.full(shape, 0.2))
         np.testing.assert_allclose(flat, np.full((3 * shape[0], 3 * shape[1]), 0.2), atol=1e-6)
 
 
@@ -87,9 +87,11 @@ def test_a_damaged_model_is_rebuilt(again, tmp_path):
 
 
 def test_enlarging_by_tiles_leaves_no_seams(trained, monkeypatch):
-    whole = Upscaler(trained[1]).enlarge(scene(6)[:30, :40])
-    monkeypatch.setattr(examples, "_TILE", 13)
-    np.testing.assert_allclose(Upscaler(trained[1]).enlarge(scene(6)[:30, :40]), whole, atol=1e-4)
+    whole = Upscaler(trained[1]).enlarge(scene(6)[:30, :40] / 255)
+    monkeypatch.setattr(tiles, "SIDE", 13)
+    np.testing.assert_allclose(
+        Upscaler(trained[1]).enlarge(scene(6)[:30, :40] / 255), whole, atol=1e-4
+    )
 
 
 def test_the_pages_of_a_single_file_train_and_test(client, tmp_path):

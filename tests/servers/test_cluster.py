@@ -1,9 +1,12 @@
 """Jobs on a TLS cluster and an S3 store."""
 
+import io
+
 import numpy as np
 import pytest
 from machines import KEYS, ROOT, kill, shell, wait_until
-from support import manifold, quality_of, write_textures
+from PIL import Image
+from support import manifold, quality_of, scene, write_textures
 
 import mi_dask
 
@@ -70,6 +73,19 @@ def test_outputs_are_published_to_the_store_from_threaded_workers(site):
     remote = site.upload(write_textures(site.private / "few", range(3)))
     site.run("features", remote, "--features=lbp", "--out=s3://bucket/features")
     assert site.read("bucket/features/features.zarr/lbp/zarr.json")["shape"] == [3, 59]
+
+
+def test_a_cascade_trains_and_enlarges_through_the_store(site, scenes, cascade):
+    train, test = (site.upload(folder) for folder in scenes)
+    options = [f"--train={train}", f"--test={test}", "--patches=4e4", "--out=s3://bucket/layers"]
+    site.run("sr", *options, f"--method={cascade.options['method']}")
+    assert stored_quality(site, "bucket/layers") == quality_of(cascade.report)
+
+    for state in ("written", "unchanged"):
+        printed = site.run("upscale", test, "--model=s3://bucket/layers", "--out=s3://bucket/large")
+        assert f"7.png,7.png,{state}" in printed
+    found = Image.open(io.BytesIO(site.s3.cat("bucket/large/7.png")))
+    np.testing.assert_array_equal(found, mi_dask.Upscaler(cascade.report.folder).enlarge(scene(7)))
 
 
 def test_only_a_client_with_the_certificate_gets_in(site, tmp_path):

@@ -7,6 +7,7 @@ from support import scene
 from mi_dask.superres import patches, quality
 from mi_dask.superres.resize import enlarge_bicubic, resize, shrink
 from mi_dask.superres.sampling import View
+from mi_dask.superres.tiles import tiles_of
 
 SCALES = [2, 3, 4]
 
@@ -56,7 +57,7 @@ def test_true_residuals_rebuild_the_image(scale):
 
 def test_a_view_yields_each_patch_of_each_orientation_once():
     image = np.random.default_rng(0).random((24, 30)).astype(np.float32)
-    view = View(image, 0, 3)
+    view = View(image, shrink(image, 3))
     projection = patches.fit_projection(view.window_gram(), 3)
     drawn = view.draw(10**6, projection, np.random.default_rng(0))
     turned = [np.rot90(flipped, turns) for flipped in (image, image.T) for turns in range(4)]
@@ -68,7 +69,7 @@ def test_a_view_yields_each_patch_of_each_orientation_once():
 
 
 def test_a_blank_image_holds_no_patches():
-    assert View(np.full((30, 30), 0.7, np.float32), 3, 3).capacity == 0
+    assert View(*(np.full((side, side), 0.7, np.float32) for side in (30, 10))).capacity == 0
 
 
 @pytest.mark.parametrize("scale", SCALES)
@@ -78,7 +79,7 @@ def test_tile_sums_give_scikit_images_scores(scale, side):
     result = quality.quantise(enlarge_bicubic(shrink(truth, scale), scale), 255)
     sums = sum(
         quality.tile_sums(result[tile.outer], truth[tile.outer], tile, truth.shape, scale)
-        for tile in quality.tiles_of(truth.shape, side, 12)
+        for tile in tiles_of(truth.shape, side, 12)
     )
     a, b = (image[scale:-scale, scale:-scale] for image in (truth, result))
     ssim = structural_similarity(

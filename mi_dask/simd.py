@@ -177,6 +177,11 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.false_bit)
 
 
+@_operation(types.int64, types.int64)
+def bit_count(builder: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
+
+
 def _arithmetic(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
     apply = _operation(_VECTOR, _VECTOR, _VECTOR)(
         lambda builder, a, b: getattr(builder, instruction)(a, b)

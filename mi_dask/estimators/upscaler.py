@@ -6,14 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.images import LARGEST_FLOAT
+from mi_dask.io.images import WILD, is_tame
 from mi_dask.io.sr_models import open_model
 from mi_dask.numeric import Array
 from mi_dask.runtime.local import core_count
 from mi_dask.runtime.progress import Progress
 from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, SCALES
 from mi_dask.stages.built_in import built_in_model
+from mi_dask.superres.bands import Bands
 from mi_dask.superres.colour import enlarge_picture
+
+_SAMPLE_TYPES = ("u1", "u2", "u4", "i1", "i2", "i4", "f2", "f4", "f8")
 
 
 class Upscaler:
@@ -37,15 +40,13 @@ class Upscaler:
             raise unknown("quality", quality, IN_LAYERS)
         if scale not in (None, *SCALES):
             raise InputError(f"the scale must be 2, 3 or 4, not {scale!r}.")
-        self.threads, wanted = threads or core_count(), method or IN_LAYERS[quality]
+        self.threads, wanted = max(threads or 0, 0) or core_count(), method or IN_LAYERS[quality]
         if run is None:
             stored = built_in_model(int(scale or DEFAULT_SCALE), wanted, self.threads, Progress())
         else:
-            stored = open_model(fspath(run), wanted)
+            stored = open_model(fspath(run), wanted, scale)
         if method and method != stored.method:
             raise unknown("method", method, stored.offered)
-        if scale and scale != stored.scale:
-            raise InputError(f"the model enlarges x{stored.scale}, not x{scale}.")
         self.scale, self.method, self._model = stored.scale, stored.method, stored.load()
 
     def enlarge(self, image: ArrayLike) -> Array:
@@ -57,13 +58,13 @@ class Upscaler:
         small = np.asarray(image)
         if small.ndim not in (2, 3) or not small.size or np.atleast_3d(small).shape[2] > 4:
             raise InputError(f"give rows, columns and at most 4 channels, not {small.shape}.")
-        if small.dtype.kind not in "uif" or (small.dtype.kind != "f" and small.itemsize > 4):
+        if small.dtype.str[1:] not in _SAMPLE_TYPES:
             raise InputError(f"{small.dtype} has no usual white. Give uint8, uint16 or floats.")
-        if small.dtype.kind == "f" and not float(np.abs(small).max()) < LARGEST_FLOAT:
-            raise InputError("the image holds NaN, infinity or values far from the range 0 to 1.")
+        if not is_tame(small):
+            raise InputError(f"cannot enlarge the image: {WILD}.")
         # Compiled code knows neither half floats nor a foreign byte order.
         native = np.dtype(np.float32 if small.dtype.char == "e" else small.dtype.char)
         picture = np.atleast_3d(small).astype(native, copy=False)
-        has_alpha, rows = picture.shape[2] % 2 == 0, slice(0, len(picture))
-        large = enlarge_picture(self._model, picture, has_alpha, rows, self.threads)
+        bands, rows = Bands.usual(picture.shape[2]), slice(0, len(picture))
+        large = enlarge_picture(self._model, picture, bands, rows, self.threads)
         return (large if small.ndim == 3 else large[..., 0]).astype(small.dtype, copy=False)

@@ -71,7 +71,7 @@ class Network:
         return digest.hexdigest()
 
     def pooled(self, pictures: Sequence[Picture]) -> Array:
-        outputs = self._outputs(pictures)
+        outputs = self.outputs(pictures)
         if outputs.ndim == 4:  # (images, channels, rows, columns)
             return np.asarray(outputs.mean(axis=(2, 3)))
         if outputs.ndim == 3:  # (images, tokens, channels)
@@ -83,10 +83,10 @@ class Network:
         """The classifier's evidence for every class at every place, pooled over a pyramid."""
         layer = self._model.classifier[-1]
         weights, biases = (part.detach().cpu().numpy() for part in (layer.weight, layer.bias))
-        maps = self._outputs(pictures).transpose(0, 2, 3, 1) @ weights.T + biases
+        maps = self.outputs(pictures).transpose(0, 2, 3, 1) @ weights.T + biases
         return np.array([np.maximum(max_pyramid(one), 0) for one in maps])
 
-    def _outputs(self, pictures: Sequence[Picture]) -> Array:
+    def outputs(self, pictures: Sequence[Picture]) -> Array:
         if self._device != "cpu":
             try:
                 return self._forward(pictures)

@@ -1,6 +1,7 @@
 """Where each enlarged image goes, and the receipts that tell those files from any others."""
 
 import hashlib
+import os
 import posixpath
 import unicodedata
 from collections import Counter
@@ -33,10 +34,12 @@ class Destination:
         """Whether it was made from this `content` by this `recipe`. If not, it may be replaced."""
         if not self.path.exists():
             return False
-        if (entry := self._entries().get(file_digest(self.path))) is None:
+        if (entry := self.entry()) is None:
             raise UnreadableError(f"its output {self.name} was changed since, and so is kept")
         if entry["content"] != content and entry["source"] != str(self.source):
-            raise UnreadableError(f"{self.name} is already the output of {entry['source']}")
+            raise UnreadableError(
+                f"{self.name} is already the output of {entry['source']}. Move that output"
+            )
         return bool(entry["content"] == content and entry["recipe"] == recipe)
 
     def publish(self, draft: Path, content: str, recipe: str) -> None:
@@ -45,6 +48,10 @@ class Destination:
         entries = self._entries() | {file_digest(UPath(draft)): entry}
         storage.write_json(self.out / BOOKS / "receipts" / _key(self.name), entries)
         storage.move_in(draft, self.path)
+
+    def entry(self) -> Any:
+        """The receipt for the file as it is now, if there is one."""
+        return self._entries().get(file_digest(self.path))
 
     def _entries(self) -> dict[str, Any]:
         """By the digest of each version of the output."""
@@ -67,7 +74,9 @@ def destinations_of(
 
     def is_output(file: ImageFile) -> bool:
         inside = str(file.path).removeprefix(f"{home}/")
-        return inside != str(file.path) and _key(inside) in receipts
+        if inside == str(file.path) or _key(inside) not in receipts:
+            return False
+        return Destination(file, out, inside).entry() is not None
 
     if not (originals := [file for file in files if not is_output(file)]):
         raise InputError(f"these images are the outputs in {shown}. Give another --out.")
@@ -83,7 +92,7 @@ def destinations_of(
             raise InputError(f"{one.name} would land outside {shown}. Give another --out.")
         if str(real) in inputs:
             raise InputError(f"that would replace the input {one.name}. Give another --out.")
-        exists = one.path.exists() if present is None else one.name in present
+        exists = os.path.lexists(one.path.path) if present is None else one.name in present
         if exists and _key(one.name) not in receipts:
             clashes.append(one.name)
     if clashes:

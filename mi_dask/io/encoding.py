@@ -1,7 +1,6 @@
 """Writing an enlarged image strip by strip, with the original's depth, pages and metadata."""
 
 import tempfile
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,14 +9,20 @@ import pyvips
 from PIL import Image
 
 from mi_dask.errors import UnreadableError
+from mi_dask.io import png
 from mi_dask.io.images import Page, pages_of
-from mi_dask.io.tiff import write_tiff
-from mi_dask.numeric import Array
+from mi_dask.io.tiff import Strips, write_tiff
+from mi_dask.io.tiff_tags import exif_of, upright_xmp
 
-# The enlargement of a page, given with its number, from the top down.
-Strips = Callable[[int, Page], Iterator[Array]]
-
-_METADATA = ("icc-profile-data", "exif-", "xmp-data", "iptc-data", "png-comment-", "delay", "loop")
+_METADATA = (
+    "icc-profile-data",
+    "exif-",
+    "xmp-data",
+    "iptc-data",
+    "delay",
+    "loop",
+    "resolution-unit",
+)
 
 
 class Format(NamedTuple):
@@ -52,7 +57,8 @@ def check_fits(original: Path, wanted: str | None, scale: int) -> tuple[str, int
         pixels += height * width
         faults = {
             f"{page.dtype} samples": known.sample_types and page.dtype not in known.sample_types,
-            "transparency": page.channels % 2 == 0 and not known.has_alpha,
+            "transparency": page.bands.has_alpha and not known.has_alpha,
+            f"{page.channels} bands of data": name != "tiff" and page.channels > page.bands.shown,
             "its pages": number and name != "tiff" and not name == page.format == "webp",
             f"{width:,} x {height:,} pixels: the limit is {known.longest_side:,} a side": (
                 max(height, width) > known.longest_side
@@ -62,7 +68,7 @@ def check_fits(original: Path, wanted: str | None, scale: int) -> tuple[str, int
         if fault := next((text for text, found in faults.items() if found), None):
             remedy = "" if name == "tiff" else ". Give --format tiff"
             raise UnreadableError(f"a {known.title} output cannot hold {fault}{remedy}")
-    if page.format == "png" and _is_animated_png(original):
+    if page.format == "png" and png.is_animated(original):
         raise UnreadableError("it is an animated PNG. Save it as WebP, or as a TIFF with pages")
     return name, pixels // scale**2
 
@@ -85,20 +91,28 @@ def write_enlarged(path: Path, name: str, original: Path, scale: int, strips: St
             image = pyvips.Image.rawload(
                 raw.name, width, height, source.bands, format=source.format
             )
-            _encode(_described_as(image, source, scale), path, name)
+            _encode(_described_as(image, page, scale), path, name)
         except pyvips.Error as error:
             raise OSError((error.detail or error.message).strip()) from error
+    if name == page.format == "png":
+        png.copy_chunks(original, path.rename(path.with_suffix(".bare")), path)
 
 
-def _described_as(image: Any, source: Any, scale: int) -> Any:
+def _described_as(image: Any, page: Page, scale: int) -> Any:
     """The resolution grows with the image, which so keeps its size on paper or on a slide."""
+    source = page.image
     spaces = ("b-w", "srgb") if source.format == "uchar" else ("grey16", "rgb16")
     image = image.copy(
         interpretation=spaces[source.bands > 2], xres=source.xres * scale, yres=source.yres * scale
     )
     for field in source.get_fields():
-        if field.startswith((*_METADATA, "resolution-unit")):
+        if field.startswith(_METADATA):
             image.set_type(source.get_typeof(field), field, source.get(field))
+    if exif := exif_of(page):
+        image.set_type(pyvips.GValue.blob_type, "exif-data", exif)
+    if image.get_typeof("xmp-data"):
+        image.set("xmp-data", upright_xmp(image.get("xmp-data")))
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # or EXIF would turn it again
     image.set_type(pyvips.GValue.gint_type, "page-height", source.height * scale)
     return image
 
@@ -113,12 +127,3 @@ def _encode(image: Any, path: Path, name: str) -> None:
         "webp": {"lossless": True, "effort": 1},
     }
     getattr(image, f"{name}save")(str(path), **options[name])
-
-
-def _is_animated_png(path: Path) -> bool:
-    """libvips would read the first frame alone."""
-    with path.open("rb") as file:
-        file.seek(8)
-        while (chunk := file.read(8))[4:] not in (b"acTL", b"IDAT", b""):
-            file.seek(int.from_bytes(chunk[:4]) + 4, 1)
-    return chunk[4:] == b"acTL"

@@ -1,9 +1,11 @@
 """Decoding images, upright and at their own precision."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,15 +17,19 @@ from PIL import Image
 from mi_dask.errors import UnreadableError
 from mi_dask.features.picture import LARGEST_SIDE
 from mi_dask.numeric import Array, white_of
+from mi_dask.superres.bands import Bands
 from mi_dask.superres.luma import BLACK, LUMA, SPAN
 
 MOST_PIXELS = 1 << 30  # of a file, over all its pages
 MOST_PAGES = 10_000
 
-LARGEST_FLOAT = 1e6
+MOST_BANDS = 64
+WILD = "it holds NaN, infinity or values far from the range 0 to 1"
 
 Content = bytes | Path
 
+_LARGEST_FLOAT = 1e6
+_NO_DATA = 42113  # GDAL's tag
 _SAMPLES = {"uchar": "u1", "ushort": "u2", "uint": "u4", "char": "i1", "short": "i2", "int": "i4"}
 _SAMPLES |= {"float": "f4", "double": "f8"}
 _FORMATS = ("jpeg", "png", "tiff", "webp")
@@ -33,11 +39,12 @@ pyvips.cache_set_max(0)  # each image is decoded once, so the cache would only h
 
 @dataclass(frozen=True)
 class Page:
-    """One picture of a file, grey or RGB, with or without alpha. It decodes as it is read."""
+    """One picture of a file. It decodes as it is read."""
 
     image: Any
     format: str
-    has_alpha: bool  # an even number of channels ends with that, or else with a band of data
+    bands: Bands
+    texts: dict[int, str] = field(default_factory=dict)  # a TIFF's, by tag
 
     @property
     def channels(self) -> int:
@@ -64,14 +71,18 @@ class Page:
         """As they are stored: (rows, columns, channels)."""
         with _decoding():
             strip = self.image.crop(0, rows.start, self.image.width, rows.stop - rows.start).numpy()
-        if self.dtype.kind == "f" and not np.abs(strip).max() < LARGEST_FLOAT:
-            raise UnreadableError("it holds NaN, infinity or values far from the range 0 to 1")
+        if not is_tame(
+            np.where(self.bands.holes_in(strip), 0, strip) if self.bands.has_holes else strip
+        ):
+            raise UnreadableError(WILD)
         return np.asarray(strip.reshape(-1, self.shape[1], self.channels))
 
     def pixels(self, rows: slice) -> Array:
         """Values from 0 to 1 as (rows, columns, 1 or 3), with white behind any transparency."""
         values: Array = self.samples(rows) / white_of(self.dtype)
-        if self.has_alpha:
+        if self.bands.has_holes and not is_tame(values):
+            raise UnreadableError(WILD)
+        if self.bands.has_alpha:
             return 1 - (1 - values[..., :-1]) * values[..., -1:]
         return values[..., : 3 if self.is_colour else 1]
 
@@ -84,6 +95,10 @@ class Page:
         return luma.astype(np.float32)
 
 
+def is_tame(samples: Array) -> bool:
+    return samples.dtype.kind != "f" or float(np.abs(samples).max()) < _LARGEST_FLOAT
+
+
 def pages_of(content: Content) -> Iterator[Page]:
     """The pages of a TIFF, the frames of a WebP, or the one picture of another file."""
     with _reader(content) as file:
@@ -93,16 +108,17 @@ def pages_of(content: Content) -> Iterator[Page]:
         if start == b"BM":
             yield _page(_open_bmp(content), "bmp")
             return
+        if start in (b"II", b"MM"):
+            yield from _tiff_pages(content)
+            return
         first = _open(content)
         name = next(known for known in _FORMATS if first.get("vips-loader").startswith(known))
-        paged = first.get_typeof("n-pages") and name in ("tiff", "webp")
-        count = first.get("n-pages") if paged else 1
-        if count > MOST_PAGES:
-            raise UnreadableError(f"it has {count:,} pages, and the limit is {MOST_PAGES:,}")
+        count = _check_pages(
+            first.get("n-pages") if name == "webp" and first.get_typeof("n-pages") else 1
+        )
         _check_size(first.width * first.height * count)
-        spare = name == "tiff" and first.bands % 2 == 0 and _has_spare_band(content)
         for number in range(count):
-            yield _page(_open(content, page=number) if number else first, name, spare)
+            yield _page(_open(content, page=number) if number else first, name)
 
 
 def picture_of(content: bytes) -> tuple[Array, tuple[int, int]]:
@@ -118,13 +134,13 @@ def picture_of(content: bytes) -> tuple[Array, tuple[int, int]]:
             depth = 8 if image.format == "uchar" else 16
             with suppress(pyvips.Error):  # like a browser, ignore a profile that does not fit
                 image = image.icc_transform("srgb", embedded=True, depth=depth)
-        if page.has_alpha:
+        if page.bands.has_alpha:
             white, alpha = white_of(page.dtype), image[-1]
             image = (white - (white - image[:-1]) * alpha / white).cast(image.format)
         if (excess := max(image.width, image.height) / LARGEST_SIDE) > 1:
             factors = (min(excess, image.width), min(excess, image.height))
             image = image.reduce(*factors, kernel="linear", gap=2)
-    pixels = Page(image, page.format, False).pixels(slice(0, image.height))
+    pixels = Page(image, page.format, Bands(page.bands.colours)).pixels(slice(0, image.height))
     return np.clip(pixels, 0, None).astype(np.float32), shape
 
 
@@ -147,10 +163,37 @@ def _reader(content: Content) -> BinaryIO:
     return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
 
-def _has_spare_band(content: Content) -> bool:
-    """Whether a TIFF says that its last channel is no alpha, but data such as infrared."""
+def _tiff_pages(content: Content) -> Iterator[Page]:
     with _reader(content) as file, tifffile.TiffFile(file) as tiff:
-        return tiff.pages.first.extrasamples == (tifffile.EXTRASAMPLE.UNSPECIFIED,)
+        count = _check_pages(len(tiff.pages))
+        heads = [page.aspage() for page in tiff.pages]
+        _check_size(sum(head.imagewidth * head.imagelength for head in heads))
+        if (tiff.imagej_metadata or {}).get("images", 1) > count:
+            raise UnreadableError("ImageJ left its planes without pages. Export it as OME-TIFF")
+        # libvips walks past all earlier pages to open one, so a stack is opened in one piece.
+        is_stack = count > 2 and len({head.hash for head in heads}) == 1
+        stack = cache(lambda: _open(content, n=-1))
+        for number, head in enumerate(heads):
+            if head.dtype == np.float64:  # libvips refuses these
+                planes_first = "S" in head.axes[:1]
+                image = pyvips.Image.new_from_array(np.moveaxis(head.asarray(), 0, -planes_first))
+            elif is_stack and number:
+                image = stack().crop(
+                    0, number * head.imagelength, head.imagewidth, head.imagelength
+                )
+            else:
+                image = _open(content, page=number)
+            yield _tiff_page(_page(image, "tiff"), head)
+
+
+def _tiff_page(page: Page, head: Any) -> Page:
+    """A TIFF can say that channels are neither colour nor alpha, but data such as infrared."""
+    is_grey = head.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.MINISWHITE)
+    colours = 1 if is_grey or page.channels < 3 else 3
+    has_alpha = page.channels == colours + 1 and head.extrasamples != (0,)
+    texts = {tag.code: tag.value for tag in head.tags if isinstance(tag.value, str)}
+    no_data = float(texts[_NO_DATA]) if texts.get(_NO_DATA) else None
+    return replace(page, bands=Bands(colours, has_alpha, no_data), texts=texts)
 
 
 def _open_bmp(content: Content) -> Any:
@@ -161,13 +204,20 @@ def _open_bmp(content: Content) -> Any:
     return pyvips.Image.new_from_array(pixels).copy(xres=across, yres=down)
 
 
-def _page(image: Any, name: str, has_spare_band: bool = False) -> Page:
+def _page(image: Any, name: str) -> Page:
     _check_size(image.width * image.height)
     if image.interpretation in ("cmyk", "lab", "labs", "labq"):
-        image = image.colourspace("rgb16" if image.format == "ushort" else "srgb")
-    if image.bands > 4 or "complex" in image.format:
+        image = image.colourspace("rgb16" if image.format == "ushort" else "srgb").copy()
+        image.remove("icc-profile-data")
+    if image.bands > MOST_BANDS or image.format not in _SAMPLES:
         raise UnreadableError(f"it has {image.bands} {image.format} channels, not grey or RGB")
-    return Page(image.autorot(), name, image.bands % 2 == 0 and not has_spare_band)
+    return Page(image.autorot(), name, Bands.usual(image.bands))
+
+
+def _check_pages(count: int) -> int:
+    if not 0 < count <= MOST_PAGES:
+        raise UnreadableError(f"it has {count:,} pages, and the limit is {MOST_PAGES:,}")
+    return count
 
 
 def _check_size(pixels: int) -> None:
@@ -182,5 +232,5 @@ def _decoding() -> Iterator[None]:
     except pyvips.Error as error:
         reason = (error.detail or error.message).strip().splitlines()[0]
         raise UnreadableError(f"it is damaged ({reason})") from error
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, TypeError, struct.error, Image.DecompressionBombError) as error:
         raise UnreadableError(f"it cannot be decoded ({error})") from error

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from upath import UPath
 
-from mi_dask.errors import DamagedError
+from mi_dask.errors import DamagedError, InputError
 from mi_dask.io.models import load_metric, open_manifest, save_metric
 from mi_dask.io.records import load_record, save_record
 from mi_dask.io.rows import Rows, load, save
@@ -52,13 +52,18 @@ class StoredModel:
         return replace(load_cascade(self.scale, self.folders), ensemble=self.method == "ensemble")
 
 
-def open_model(spec: str, wanted: str | None) -> StoredModel:
+def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
     """The `wanted` method, or else the best that the model has for everyday use."""
     folder, manifest = open_manifest(spec, "sr")
     methods, scale = manifest.get("methods"), manifest.get("scale")
     known = [m for m in (wanted, *_BEST_FIRST) if isinstance(methods, dict) and m in methods]
     if not known or scale not in SCALES:
         raise DamagedError(redact(folder))
+    if wanted_scale not in (None, scale):
+        raise InputError(
+            f"the model enlarges x{scale}, not x{wanted_scale}. Leave out the scale, or train "
+            f"another with `mi-dask sr --scale {wanted_scale} --method cascade`."
+        )
     names = manifest["methods"][known[0]] or []
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
     return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]))

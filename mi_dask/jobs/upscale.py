@@ -2,7 +2,6 @@ from dataclasses import replace
 
 from upath import UPath
 
-from mi_dask.errors import InputError
 from mi_dask.io import storage
 from mi_dask.io.destinations import destinations_of
 from mi_dask.io.encoding import format_named
@@ -16,7 +15,7 @@ from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, UpscaleSettings
 from mi_dask.stages.built_in import built_in_model
 from mi_dask.stages.enlarging import SKIPPED, Enlarger, enlarge_files
 
-_TASK_BYTES = 600e6  # a cascade, a band and a tile
+_TASK_BYTES = 600e6  # a cascade, a slab and a tile
 
 
 @Command
@@ -25,12 +24,7 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
     out, images = storage.locate(settings.out), list_together(settings.images)
     planned = destinations_of(images.files, out, settings.format)
     method = IN_LAYERS[settings.quality or "good"]
-    given = open_model(settings.model, method) if settings.model else None
-    if given and settings.scale not in (None, given.scale):
-        raise InputError(
-            f"the model enlarges x{given.scale}, not x{settings.scale}. Leave out --scale, or "
-            f"train one with `mi-dask sr --scale {settings.scale} --method cascade`."
-        )
+    given = open_model(settings.model, method, settings.scale) if settings.model else None
 
     def execute(run: Run) -> Answer:
         run.before_replacing()

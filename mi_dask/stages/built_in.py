@@ -43,13 +43,15 @@ def built_in_model(scale: int, method: str | None, threads: int, progress: Progr
 
 def _train(folder: UPath, scale: int, threads: int, progress: Progress) -> None:
     # These are slow to import, and needed once.
-    from mi_dask.stages.layers import layer_count, methods_of, train_layers
+    from mi_dask.stages.layers import ADDING_UP, layer_count, methods_of, train_layers
     from mi_dask.stages.lessons import Course
     from mi_dask.stages.lumas import read_lumas
     from mi_dask.superres.degradation import Degradation
 
     count = layer_count(["cascade"])
-    with monitoring(folder, Status("sr", "built-in"), _AsOneStep(progress, count)) as monitor:
+    with monitoring(
+        folder, Status("sr", "built-in"), _AsOneStep(progress, ADDING_UP, count)
+    ) as monitor:
         run = Run(folder, Tasks(None, monitor, threads=threads), 0, monitor)
         try:
             planes = read_lumas(run, "images", built_in_photographs())
@@ -63,15 +65,14 @@ def _train(folder: UPath, scale: int, threads: int, progress: Progress) -> None:
 
 
 class _AsOneStep(Progress):
-    """One bar for the whole training, which moves with its sums."""
+    """One bar for the whole training, which moves with its `count` steps of one `label`."""
 
-    def __init__(self, inner: Progress, layers: int) -> None:
-        self._inner, self._layers, self._share = inner, layers, 0.0
+    def __init__(self, inner: Progress, label: str, count: int) -> None:
+        self._inner, self._label, self._share = inner, label, 0.0
+        inner.start("training", count)
 
     def start(self, label: str, total: int) -> None:
-        if label.startswith("checking scikit"):
-            self._inner.start("training", self._layers)
-        self._share = 1 / total if "adding up" in label else 0
+        self._share = 1 / total if label.endswith(self._label) else 0
 
     def advance(self, share: float) -> None:
         if self._share:

@@ -1,5 +1,6 @@
-"""Enlarging image files: many side by side, and a huge one in bands."""
+"""Enlarging image files: many side by side, and a huge one in slabs of rows."""
 
+import errno
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,21 +15,23 @@ from upath import UPath
 from mi_dask.errors import UnreadableError
 from mi_dask.io import storage
 from mi_dask.io.destinations import Destination, file_digest
-from mi_dask.io.encoding import Strips, check_fits, write_enlarged
+from mi_dask.io.encoding import check_fits, write_enlarged
 from mi_dask.io.images import Page, pages_of
 from mi_dask.io.rows import Layout, Rows, spans_of
 from mi_dask.io.sr_models import StoredModel
+from mi_dask.io.tiff import Strips
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches
 from mi_dask.superres import tiles
-from mi_dask.superres.colour import BLEED, Model, enlarge_picture
+from mi_dask.superres.bands import Bands
+from mi_dask.superres.colour import Model, enlarge_picture
 
 WRITTEN, UNCHANGED, SKIPPED, _LARGE = "written", "unchanged", "skipped", "large"
 
 _VERSION = 1
-_BAND_BYTES = 128 << 20
+_SLAB_BYTES = 128 << 20
 # An image of more pixels is shared out: among threads, or through the store among workers.
 _LARGE_HERE, _LARGE_ON_A_CLUSTER = 2_000_000, 16_000_000
 
@@ -73,7 +76,7 @@ def _enlarge_small(enlarger: Enlarger, limit: int, group: Sequence[Destination])
 def _enlarge_on_threads(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
     def strips(number: int, page: Page) -> Iterator[Array]:
         label = f"enlarging {destination.source.name}" + (f", page {number + 1}" if number else "")
-        tasks.progress.start(label, len(_bands(page, enlarger.model.scale)))
+        tasks.progress.start(label, len(_slabs(page, enlarger.model.scale)))
         for strip in _strips(enlarger.model, tasks.threads, tasks.progress, number, page):
             tasks.raise_if_stopped()
             yield strip
@@ -97,6 +100,10 @@ def _write(
             destination.publish(bench / "draft", content, enlarger.recipe)
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
+    except OSError as error:
+        if error.errno not in (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
+            raise
+        return Outcome(SKIPPED, f"its output cannot be named {destination.name}: {error.strerror}")
     return Outcome(WRITTEN)
 
 
@@ -110,52 +117,52 @@ def _workbench(enlarger: Enlarger, destination: Destination) -> Iterator[tuple[P
         yield destination.source.local_file(Path(bench)), Path(bench)
 
 
-def _bands(page: Page, scale: int) -> list[slice]:
+def _slabs(page: Page, scale: int) -> list[slice]:
     row_bytes = page.shape[1] * page.channels * page.dtype.itemsize * scale**2
-    return spans_of(page.shape[0], min(max(_BAND_BYTES // row_bytes, 1), tiles.SIDE))
+    return spans_of(page.shape[0], min(max(_SLAB_BYTES // row_bytes, 1), tiles.SIDE))
 
 
 def _strips(
     stored: StoredModel, threads: int, progress: Progress | None, _: int, page: Page
 ) -> Iterator[Array]:
     model = stored.load()
-    for band in _bands(page, model.scale):
-        yield _enlarge_band(model, page.samples, page.shape[0], page.has_alpha, band, threads)
+    for slab in _slabs(page, model.scale):
+        yield _enlarge_slab(model, page.samples, page.shape[0], page.bands, slab, threads)
         if progress:
             progress.advance(1)
 
 
-def _enlarge_band(
+def _enlarge_slab(
     model: Model,
     read: Callable[[slice], Array],
     height: int,
-    has_alpha: bool,
-    band: slice,
+    bands: Bands,
+    slab: slice,
     threads: int,
 ) -> Array:
-    margin = model.reach + (BLEED if has_alpha else 0)
-    top = max(band.start - margin, 0)
-    picture = read(slice(top, min(band.stop + margin, height)))
-    rows = slice(band.start - top, band.stop - top)
-    return enlarge_picture(model, picture, has_alpha, rows, threads)
+    margin = model.reach + bands.reach
+    top = max(slab.start - margin, 0)
+    picture = read(slice(top, min(slab.stop + margin, height)))
+    rows = slice(slab.start - top, slab.stop - top)
+    return enlarge_picture(model, picture, bands, rows, threads)
 
 
 class _Spread(NamedTuple):
-    """A page in the store, before and after, with a chunk for each band."""
+    """A page in the store, before and after, with a chunk for each slab."""
 
     small: Rows
     large: Rows
-    has_alpha: bool
+    bands: Bands
 
 
 def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
-    name, folder = destination.source.name, enlarger.scratch / "bands"
+    name, folder = destination.source.name, enlarger.scratch / "slabs"
     pages = tasks.call(f"reading {name}", partial(_spread, enlarger, destination, folder))
     if isinstance(pages, Outcome):
         outcome = pages
     else:
-        work = [(page, band) for page in pages for band in page.small.blocks()]
-        tasks.map(f"enlarging {name}", partial(_enlarge_stored_band, enlarger.model), work)
+        work = [(page, slab) for page in pages for slab in page.small.blocks()]
+        tasks.map(f"enlarging {name}", partial(_enlarge_stored_slab, enlarger.model), work)
         strips = partial(_stored_strips, pages)
         outcome = tasks.call(f"writing {name}", partial(_write, enlarger, destination, strips))
     storage.remove(folder)
@@ -169,30 +176,30 @@ def _spread(enlarger: Enlarger, destination: Destination, folder: UPath) -> list
             if destination.is_current(file_digest(UPath(original)), enlarger.recipe):
                 return Outcome(UNCHANGED)
             for number, page in enumerate(pages_of(original)):
-                (height, width), bands = page.shape, _bands(page, scale)
+                (height, width), slabs = page.shape, _slabs(page, scale)
                 small, large = (
                     Rows.create(
                         folder / f"{number}-x{times}",
                         (height * times, width * times, page.channels),
                         page.dtype,
-                        Layout(bands[0].stop * times, bands[0].stop * times),
+                        Layout(slabs[0].stop * times, slabs[0].stop * times),
                     )
                     for times in (1, scale)
                 )
-                for band in bands:
-                    small.write(band.start, page.samples(band))
-                pages.append(_Spread(small, large, page.has_alpha))
+                for slab in slabs:
+                    small.write(slab.start, page.samples(slab))
+                pages.append(_Spread(small, large, page.bands))
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     return pages
 
 
-def _enlarge_stored_band(stored: StoredModel, work: tuple[_Spread, slice]) -> None:
-    (small, large, has_alpha), band = work
-    enlarged = _enlarge_band(stored.load(), small.__getitem__, len(small), has_alpha, band, 1)
-    large.write(band.start * stored.scale, enlarged)
+def _enlarge_stored_slab(stored: StoredModel, work: tuple[_Spread, slice]) -> None:
+    (small, large, bands), slab = work
+    enlarged = _enlarge_slab(stored.load(), small.__getitem__, len(small), bands, slab, 1)
+    large.write(slab.start * stored.scale, enlarged)
 
 
 def _stored_strips(pages: Sequence[_Spread], number: int, _: Page) -> Iterator[Array]:
     large = pages[number].large
-    return (large[band] for band in large.blocks())
+    return (large[slab] for slab in large.blocks())

@@ -23,7 +23,9 @@ from mi_dask.stages.lessons import Course
 from mi_dask.superres import fitting
 from mi_dask.superres.canvas import block_size
 
-VERSION = 1
+ADDING_UP = "adding up patches"
+
+_VERSION = 1
 
 _PILOT, _SUMS, _STEP = range(3)
 _PILOT_PATCHES, _STEP_PATCHES = 600_000, 200_000
@@ -45,7 +47,7 @@ def train_layers(run: Run, course: Course, count: int) -> list[Stage]:
     inputs: object = [images, astuple(course.degradation), course.patches, run.seed]
     for depth in range(count):
         build = partial(_build, run, course, [stage.folder for stage in stages])
-        stages.append(run.stage(f"layer-{depth + 1}", VERSION, inputs, build, in_model=True))
+        stages.append(run.stage(f"layer-{depth + 1}", _VERSION, inputs, build, in_model=True))
         inputs = stages[-1].identity
     return stages
 
@@ -88,7 +90,7 @@ def _build(run: Run, course: Course, earlier: Sequence[UPath], folder: UPath) ->
     ]
     sizes = np.diff(course.patches * np.arange(shares + 1) // shares).tolist()
     parts = [(course.part(size, depth, _SUMS, n), sums[n]) for n, size in enumerate(sizes)]
-    run.tasks.map(f"{name}: adding up patches", partial(_add_up, work), parts)
+    run.tasks.map(f"{name}: {ADDING_UP}", partial(_add_up, work), parts)
 
     regressors = leaves, len(router.taps), padded(block_size(scale))
     weights = Rows.create(folder / WEIGHTS, regressors, np.float32, layout)

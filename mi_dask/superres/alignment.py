@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from mi_dask.numeric import Array
 from mi_dask.superres.resize import shrink
 
-_FARTHEST = 4  # small pixels that a shift is looked for
+_SMALLEST = 24  # small pixels a side
 _COARSE = 6  # small pixels; so wide a Gaussian hides differences of sharpness and noise
 
 
@@ -20,19 +20,19 @@ class Match(NamedTuple):
 def match(large: Array, small: Array) -> Match:
     """Images too small or too plain to tell pass as they are."""
     shrunk = shrink(large, len(large) // len(small))
-    if min(small.shape) < 6 * _FARTHEST or shrunk.std() < 0.01 * abs(shrunk.mean()) + 1e-9:
+    if min(small.shape) < _SMALLEST or shrunk.std() < 0.01 * abs(shrunk.mean()) + 1e-9:
         return Match()
     smooth = [ndimage.gaussian_filter(image.astype(float), 1) for image in (shrunk, small)]
-    inner = np.s_[_FARTHEST:-_FARTHEST, _FARTHEST:-_FARTHEST]
-    shifts = np.array(list(np.ndindex(2 * _FARTHEST + 1, 2 * _FARTHEST + 1))) - _FARTHEST
-    likeness = np.array(
-        [_correlation(np.roll(smooth[0], by, (0, 1))[inner], smooth[1][inner]) for by in shifts]
+    # Where the edges of the two agree best.
+    edges = [image - ndimage.gaussian_filter(image, _COARSE) for image in smooth]
+    agreement = signal.correlate(edges[1], edges[0], method="fft")
+    down, right = (
+        np.subtract(np.unravel_index(agreement.argmax(), agreement.shape), small.shape) + 1
     )
-    if likeness.max() < 0.5:
+    moved, still = _likeness(*smooth, down, right), _likeness(*smooth, 0, 0)
+    if max(moved, still) < 0.7:
         return Match(fault="the two show different things")
-    # Along a straight edge every shift fits alike.
-    if 1 - likeness.max() < 0.5 * (1 - likeness[len(shifts) // 2]) - 1e-3:
-        down, right = shifts[likeness.argmax()]
+    if 1 - moved < 0.5 * (1 - still) - 1e-3:  # along a straight edge every shift fits alike
         return Match(fault=f"the small one is shifted by {right} across and {down} down")
 
     theirs, own = (ndimage.gaussian_filter(image, _COARSE) for image in smooth)
@@ -42,5 +42,8 @@ def match(large: Array, small: Array) -> Match:
     return Match((round(gain, 6), round(float(own.mean() - gain * theirs.mean()), 6)))
 
 
-def _correlation(a: Array, b: Array) -> float:
+def _likeness(a: Array, b: Array, down: int, right: int) -> float:
+    """Their correlation where they overlap, with `a` moved."""
+    moved = ndimage.shift(a, (down, right), order=0, cval=np.nan)
+    a, b = moved[np.isfinite(moved)], b[np.isfinite(moved)]
     return float(np.mean((a - a.mean()) * (b - b.mean())) / (a.std() * b.std() + 1e-30))

@@ -7,13 +7,10 @@ import numpy as np
 
 from mi_dask.numeric import Array, white_of
 from mi_dask.superres import loops
+from mi_dask.superres.bands import Bands, bled
 from mi_dask.superres.canvas import cubic_filter
 from mi_dask.superres.luma import BLACK, LUMA, SPAN
 from mi_dask.superres.tiles import Tile, even_tiles
-
-BLEED = 8  # pixels that visible colour spreads under transparency
-
-_FAINT = 0.25  # of the opacity nearby; the colour of fainter pixels is not trusted
 
 
 class Model(Protocol):
@@ -28,9 +25,7 @@ class Model(Protocol):
         """Luma from 0 to 1."""
 
 
-def enlarge_picture(
-    model: Model, picture: Array, has_alpha: bool, rows: slice, threads: int
-) -> Array:
+def enlarge_picture(model: Model, picture: Array, bands: Bands, rows: slice, threads: int) -> Array:
     """Some `rows` of a picture (rows, columns, channels), enlarged.
 
     The model restores luma. Colour and opacity, in which the eye sees less, are interpolated.
@@ -42,10 +37,10 @@ def enlarge_picture(
     def fill(tile: Tile) -> None:
         down, across = tile.inner
         place = slice(down.start - rows.start, down.stop - rows.start), across
-        whole = _enlarge_tile(model, picture[tile.outer], has_alpha)
+        whole = _enlarge_tile(model, picture[tile.outer], bands)
         large[_scaled(place, scale)] = whole[_scaled(tile.inner_of_outer, scale)]
 
-    tiles = even_tiles((height, width), rows, model.reach + BLEED * has_alpha, threads)
+    tiles = even_tiles((height, width), rows, model.reach + bands.reach, threads)
     with ThreadPoolExecutor(threads) as pool:
         list((pool.map if threads > 1 else map)(fill, tiles))
     return large
@@ -55,18 +50,31 @@ def _scaled(region: tuple[slice, slice], scale: int) -> tuple[slice, ...]:
     return tuple(slice(span.start * scale, span.stop * scale) for span in region)
 
 
-def _enlarge_tile(model: Model, tile: Array, has_alpha: bool) -> Array:
-    white, values = white_of(tile.dtype), tile.astype(np.float32)
-    if tile.shape[2] % 2:
-        return _paint(values, *_detail(model, values, white), tile.dtype)
-    if not has_alpha:
-        parts = tile[..., :-1], tile[..., -1:]
-        return np.dstack([_enlarge_tile(model, part, False) for part in parts])
-    colours, opacity = _bled(values[..., :-1], np.maximum(values[..., -1:], 0)), values[..., -1:]
+def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
+    if bands.no_data is None:
+        return _enlarge_bands(model, tile.astype(np.float32), bands, tile.dtype)
+    holes = bands.holes_in(tile)
+    filled = bled(np.where(holes, 0, tile).astype(np.float32), (~holes).astype(np.float32))
+    large = _enlarge_bands(model, filled, bands, tile.dtype)
+    if (mistaken := large == bands.no_data).any() and tile.dtype.kind != "f":
+        large[mistaken] = bands.no_data + (-1 if bands.no_data > 0 else 1)
+    if holes.any():
+        large[holes.repeat(model.scale, axis=0).repeat(model.scale, axis=1)] = bands.no_data
+    return large
+
+
+def _enlarge_bands(model: Model, values: Array, bands: Bands, dtype: np.dtype[Any]) -> Array:
+    white, colours, others = white_of(dtype), *np.split(values, [bands.colours], axis=2)
+    if bands.has_alpha:
+        colours = bled(colours, np.maximum(others, 0))
     luma, detail = _detail(model, colours, white)
-    visible = _paint(colours, luma, detail, tile.dtype)
-    cover = _paint(opacity, np.zeros_like(luma), np.zeros_like(detail), tile.dtype)
-    return np.dstack([visible, np.clip(cover, 0, white)])
+    parts = [_paint(colours, luma, detail, dtype)]
+    if bands.has_alpha:
+        parts.append(_paint(others, 0 * luma, 0 * detail, dtype).clip(0, white))
+    else:
+        for band in np.moveaxis(others, 2, 0)[..., None]:
+            parts.append(_paint(band, *_detail(model, band, white), dtype))
+    return np.dstack(parts) if parts[1:] else parts[0]
 
 
 def _detail(model: Model, colours: Array, white: int) -> tuple[Array, Array]:
@@ -94,17 +102,3 @@ def _paint(values: Array, luma: Array, detail: Array, dtype: np.dtype[Any]) -> A
     scale = len(detail) // len(luma)
     loops.paint(*cubic_filter(values - luma[..., None], scale), detail, limits, large)
     return large
-
-
-def _bled(colours: Array, opacity: Array) -> Array:
-    """Colours in which what transparency hides is replaced by what is visible nearby."""
-    from scipy import ndimage  # slow to import, and most pictures are opaque
-
-    near = ndimage.maximum_filter(opacity, (5, 5, 1))
-    trust = np.minimum(opacity / np.maximum(_FAINT * near, 1e-30), 1)
-    spread = np.dstack([colours * opacity, opacity])
-    for axis in (0, 1):  # falling steeply, so that the nearest visible pixels decide
-        falloff = 0.1 ** np.abs(np.arange(-BLEED, BLEED + 1))
-        spread = ndimage.convolve1d(spread, falloff, axis, mode="constant")
-    nearby = spread[..., :-1] / np.maximum(spread[..., -1:], 1e-30)
-    return np.asarray(trust * colours + (1 - trust) * nearby)

@@ -6,12 +6,13 @@ import numpy as np
 
 from mi_dask.neighbors.kmeans import assign, group
 from mi_dask.numeric import Array, Total, compiled
+from mi_dask.simd import LANES, load, multiply_add, pad_columns, splat, store
 
 REGRESSORS = 32
 ROUNDS = 20
 
 _RIDGE = 0.15
-_TILE = 64
+_ROWS = 6
 
 
 def fit_regressors(total: Total, centres: Array, mean_energy: float) -> Array:
@@ -34,16 +35,13 @@ def fit_regressors(total: Total, centres: Array, mean_energy: float) -> Array:
 
 def errors_of(regressors: Array, features: Array, residuals: Array) -> Array:
     """Each patch's RMSE under every regressor: (patches, count)."""
-    count, width, pixels = regressors.shape
-    # With regressors innermost, the loop over them is one run of SIMD lanes.
-    stacked = np.ascontiguousarray(regressors.transpose(1, 2, 0)).reshape(width, pixels * count)
-    squared = np.zeros((len(features), count), np.float32)
-    predictions = np.empty((_TILE, pixels * count), np.float32)
-    for start in range(0, len(features), _TILE):
-        tile = slice(start, start + _TILE)
-        predicted = np.matmul(features[tile], stacked, out=predictions[: len(features[tile])])
-        _add_squared_errors(predicted.reshape(-1, pixels, count), residuals[tile], squared[tile])
-    errors: Array = np.sqrt(squared / pixels)
+    count, _, pixels = regressors.shape
+    # With regressors innermost, one vector holds a pixel's predictions by all of them.
+    stacked = pad_columns(regressors.transpose(2, 1, 0))
+    squared = np.empty((len(features) + _ROWS, stacked.shape[2]), np.float32)
+    rows = (np.require(one, np.float32, ["C", "W"]) for one in (features, residuals))
+    _squared_errors(stacked, *rows, squared)
+    errors: Array = np.sqrt(squared[: len(features), :count] / pixels)
     return errors
 
 
@@ -89,11 +87,31 @@ def _normal_equations(
 
 
 @compiled
-def _add_squared_errors(predictions: Array, residuals: Array, squared: Array) -> None:
-    patches, pixels, count = predictions.shape
-    for patch in range(patches):
-        for pixel in range(pixels):
-            truth = residuals[patch, pixel]
-            for regressor in range(count):
-                gap = predictions[patch, pixel, regressor] - truth
-                squared[patch, regressor] += gap * gap
+def _squared_errors(stacked: Array, features: Array, residuals: Array, squared: Array) -> None:
+    """Six patches at a time. Their predictions never leave the registers."""
+    pixels, width, room = stacked.shape
+    x, y = np.zeros((width, _ROWS), np.float32), np.zeros((pixels, _ROWS), np.float32)
+    for first in range(0, len(features), _ROWS):
+        for i in range(min(_ROWS, len(features) - first)):
+            for axis in range(width):
+                x[axis, i] = features[first + i, axis]
+            for pixel in range(pixels):
+                y[pixel, i] = -residuals[first + i, pixel]
+        for lane in range(0, room, LANES):
+            e0 = e1 = e2 = e3 = e4 = e5 = splat(0)
+            for pixel in range(pixels):
+                a0, a1, a2 = splat(y[pixel, 0]), splat(y[pixel, 1]), splat(y[pixel, 2])
+                a3, a4, a5 = splat(y[pixel, 3]), splat(y[pixel, 4]), splat(y[pixel, 5])
+                for axis in range(width):
+                    weights = load(stacked, (pixel * width + axis) * room + lane)
+                    a0 = multiply_add(splat(x[axis, 0]), weights, a0)
+                    a1 = multiply_add(splat(x[axis, 1]), weights, a1)
+                    a2 = multiply_add(splat(x[axis, 2]), weights, a2)
+                    a3 = multiply_add(splat(x[axis, 3]), weights, a3)
+                    a4 = multiply_add(splat(x[axis, 4]), weights, a4)
+                    a5 = multiply_add(splat(x[axis, 5]), weights, a5)
+                e0, e1 = multiply_add(a0, a0, e0), multiply_add(a1, a1, e1)
+                e2, e3 = multiply_add(a2, a2, e2), multiply_add(a3, a3, e3)
+                e4, e5 = multiply_add(a4, a4, e4), multiply_add(a5, a5, e5)
+            for i, errors in enumerate((e0, e1, e2, e3, e4, e5)):
+                store(squared, (first + i) * room + lane, errors)

@@ -49,28 +49,35 @@ def test_profile_and_tags_stay_and_the_turn_is_made_once(enlarge, tmp_path, sour
 
 @pytest.mark.parametrize("kind", ["jpg", "png", "bmp", "tif"])
 def test_the_size_on_paper_stays(enlarge, tmp_path, kind):
-    Image.fromarray(RGB).save(tmp_path / f"a.{kind}", dpi=(100, 200))
+    Image.fromarray(RGB).save(tmp_path / f"a.{kind}", dpi=(100, 100))
     enlarge(tmp_path / f"a.{kind}", quality="fast")
-    assert Image.open(tmp_path / f"out/a.{kind}").info["dpi"] == pytest.approx((300, 600), abs=0.1)
+    assert Image.open(tmp_path / f"out/a.{kind}").info["dpi"] == pytest.approx((300, 300), abs=0.1)
 
 
 def test_text_and_frames_stay(enlarge, tmp_path):
-    (text := PngInfo()).add_text("Title", "slide 4")
+    (text := PngInfo()).add_text("Title", "Präparat 日本")
+    text.add(b"gAMA", (100_000).to_bytes(4))
     frames = [Image.fromarray(np.roll(RGB, shift, axis=2)) for shift in range(3)]
     frames[0].save(tmp_path / "a.png", pnginfo=text)
     frames[0].save(tmp_path / "b.webp", save_all=True, append_images=frames[1:], duration=70)
     enlarge(tmp_path, quality="fast")
-    assert Image.open(tmp_path / "out/a.png").text["Title"] == "slide 4"
+    assert Image.open(tmp_path / "out/a.png").text["Title"] == "Präparat 日本"
+    assert Image.open(tmp_path / "out/a.png").info["gamma"] == 1
     with Image.open(tmp_path / "out/b.webp") as found:
         found.load()
         assert (found.n_frames, found.size, found.info["duration"]) == (3, (72, 48), 70)
 
 
 def test_pages_may_differ_and_floats_are_not_clipped(cascade, enlarge, tmp_path):
-    pages = [RGB, scene(0, (9, 30)) / np.float32(50) - 1, RGB[..., 0].astype(np.int16) - 99]
+    pages = [
+        RGB,
+        scene(0, (9, 30)) / np.float32(50) - 1,
+        RGB[..., 0].astype(np.int16) - 99,
+        RGB / 255,
+    ]
     with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
         for page in pages:
-            writer.write(page, compression="zlib")
+            writer.write(page, compression="zlib", photometric=page.ndim - 1)
     enlarge(tmp_path / "a.tif")
     with tifffile.TiffFile(tmp_path / "out/a.tif") as file:
         found = [page.asarray() for page in file.pages]
@@ -85,10 +92,16 @@ def test_a_microscopes_stack_keeps_its_axes_and_calibration(enlarge, tmp_path):
     sizes = {"axes": "ZCYX", "PhysicalSizeX": 0.6}
     tifffile.imwrite(tmp_path / "a.ome.tif", stack, photometric="minisblack", metadata=sizes)
     tifffile.imwrite(
-        tmp_path / "b.tif", stack, imagej=True, metadata={"axes": "ZCYX", "unit": "um"}
+        tmp_path / "b.tif", stack, imagej=True, metadata={"axes": "ZCYX", "Info": "oil"}
     )
-    enlarge(tmp_path, quality="fast")
-    for name in ("a.ome.tif", "b.tif"):
+    tifffile.imwrite(tmp_path / "c.tif", stack, photometric="minisblack")
+    tifffile.imwrite(tmp_path / "d.tif", stack, imagej=True, truncate=True)
+    assert (
+        "planes without pages" in enlarge(tmp_path, quality="fast").skipped[str(tmp_path / "d.tif")]
+    )
+    with tifffile.TiffFile(tmp_path / "out/b.tif") as file:
+        assert file.imagej_metadata["Info"] == "oil"
+    for name in ("a.ome.tif", "b.tif", "c.tif"):
         assert tifffile.imread(tmp_path / "out" / name).shape == (2, 3, 48, 72)
     with tifffile.TiffFile(tmp_path / "out/a.ome.tif") as file:
         pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
@@ -113,11 +126,33 @@ def test_a_satellites_bands_keep_their_ground(cascade, enlarge, tmp_path):
     np.testing.assert_array_equal(found, expected)
 
 
-def test_cmyk_becomes_rgb_without_its_profile(enlarge, tmp_path):
+@pytest.mark.parametrize(("dtype", "hole"), [("i2", -9999), ("f4", np.nan), ("u1", 0)])
+def test_bands_of_data_stay_apart_and_holes_stay_holes(enlarge, tmp_path, dtype, hole):
+    bands = np.full((16, 24, 5), [10, 20, 30, 40, 50], dtype)
+    bands[4:9, 6:, 3] = hole
+    options = {"photometric": "minisblack", "planarconfig": "contig"}
+    tifffile.imwrite(tmp_path / "a.tif", bands, extratags=[(42113, 2, 0, str(hole))], **options)
+    enlarge(tmp_path / "a.tif")
+    expected = bands.repeat(3, axis=0).repeat(3, axis=1)
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "out/a.tif"), expected, atol=0.01)
+
+
+def test_odd_tags_and_names_stop_no_other_file(enlarge, tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.jpg", exif=b"Exif\0\0garbage")
+    Image.fromarray(RGB).save(tmp_path / f"{'b' * 251}.png")
+    tags = [(33550, 4, 3, (30, 30, 0))]
+    tifffile.imwrite(tmp_path / "c.tif", RGB, resolution=(4e9, 4e9), extratags=tags)
+    answer = enlarge(tmp_path, format="tiff", quality="fast")
+    assert [row[1] for row in answer.rows] == ["a.tiff", "c.tif"]
+    assert "cannot be named" in answer.skipped.popitem()[1]
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_cmyk_becomes_rgb_without_its_profile(enlarge, tmp_path, name):
     image = pyvips.Image.new_from_array(RGB, interpretation="srgb").icc_transform("cmyk")
-    image.jpegsave(str(tmp_path / "a.jpg"))
-    enlarge(tmp_path / "a.jpg", quality="fast")
-    with Image.open(tmp_path / "out/a.jpg") as found:
+    image.write_to_file(str(tmp_path / name))
+    enlarge(tmp_path / name, quality="fast")
+    with Image.open(tmp_path / "out" / name) as found:
         assert found.mode == "RGB"
         assert b"CMYK" not in found.info.get("icc_profile", b"")[:20]
 

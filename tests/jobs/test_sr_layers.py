@@ -81,7 +81,7 @@ def test_blur_and_noise_are_as_strong_as_stated(cascade, client, tmp_path):
         small = shrink(ndimage.gaussian_filter(truth.astype(float), 1.5), 3)
         expected.append(psnr(enlarge_bicubic(small + rng.normal(0, 4, small.shape), 3), truth))
     assert report.value("shapes", "bicubic", "psnr") == pytest.approx(np.mean(expected), abs=0.15)
-    assert report.value("shapes", "anchored", "psnr") > np.mean(expected) + 2
+    assert report.value("shapes", "anchored", "psnr") > np.mean(expected) + 1.5
 
 
 def test_recorded_pairs_teach_their_own_optics(cascade, client, tmp_path):

@@ -64,7 +64,7 @@ def test_no_file_of_the_user_is_replaced(enlarge, tmp_path):
     other = write_scenes(tmp_path / "other", [1], (24, 16))
     assert "already the output of" in enlarge(other).skipped[str(other / "1.png")]
     with pytest.raises(InputError, match="are the outputs"):
-        enlarge(tmp_path / "out")
+        enlarge(tmp_path / "out/1.png")
 
 
 def test_no_output_lands_outside(enlarge, tmp_path):
@@ -97,7 +97,7 @@ def test_a_failed_write_leaves_nothing(enlarge, tmp_path):
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
-def test_bands_equal_the_whole(cascade, enlarge, client, tmp_path, monkeypatch, on_cluster):
+def test_slabs_equal_the_whole(cascade, enlarge, client, tmp_path, monkeypatch, on_cluster):
     picture = np.dstack([scene(seed, (40, 900)) for seed in range(4)])
     picture[..., 3] *= picture[..., 3] > 100
     for name in ("tall.png", "tall.tif"):

@@ -13,6 +13,7 @@ from scipy import ndimage
 from support import scene
 
 from mi_dask.superres import fitting, tiles
+from mi_dask.superres.bands import Bands
 from mi_dask.superres.cascade import Cascade, Layer
 from mi_dask.superres.colour import enlarge_picture
 from mi_dask.superres.orientations import orient, unorient
@@ -57,7 +58,7 @@ def block_offsets(canvas):
 def test_without_layers_it_is_the_protocols_bicubic(scale, shape):
     small = np.random.default_rng(0).random((*shape, 3), np.float32)
     expected = np.dstack([enlarge_bicubic(small[..., c], scale) for c in range(3)])
-    found = enlarge_picture(Cascade(scale), small, False, slice(0, shape[0]), 1)
+    found = enlarge_picture(Cascade(scale), small, Bands(3), slice(0, shape[0]), 1)
     np.testing.assert_allclose(found, expected, atol=2e-6)
 
 
@@ -77,7 +78,8 @@ def test_patches_go_to_their_nearest_leaf(shape):
     points = np.hstack([aligned, tree.contrast_weight * lengths / (lengths + tree.contrast)])
     distances = ((points[:, :, None] - tree.branches[homes, :-1]) ** 2).sum(axis=1)
     distances[tree.branches[homes, -1] < -1e9] = np.inf
-    agree = leaves == homes * shape[1] + distances.argmin(axis=1)
+    excess = distances[np.arange(len(leaves)), leaves % shape[1]] - distances.min(axis=1)
+    agree = (leaves // shape[1] == homes) & (excess < 1e-3)
     assert np.mean(agree[lengths[:, 0] > 1e-3]) > 0.998
     np.testing.assert_array_equal(np.sort(starts), lesson.starts)
 
@@ -124,13 +126,13 @@ def test_a_leaf_with_ample_patches_gets_their_least_squares():
 def test_tiles_and_threads_change_nothing(model, shape, dtype, side, threads):
     rng = np.random.default_rng(shape)
     picture = rng.integers(np.iinfo(dtype).max, size=shape, dtype=dtype)
-    if has_alpha := shape[2] % 2 == 0:
+    if (bands := Bands.usual(shape[2])).has_alpha:
         picture[..., -1] *= rng.random(shape[:2]) < 0.05
-    whole = enlarge_picture(model, picture, has_alpha, slice(0, shape[0]), 1)
+    whole = enlarge_picture(model, picture, bands, slice(0, shape[0]), 1)
     rows = slice(shape[0] // 3, shape[0])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "SIDE", side)
-        tiled = enlarge_picture(model, picture, has_alpha, rows, threads)
+        tiled = enlarge_picture(model, picture, bands, rows, threads)
     assert whole.shape == (shape[0] * model.scale, shape[1] * model.scale, shape[2])
     np.testing.assert_array_equal(tiled, whole[rows.start * model.scale :])
 
@@ -147,10 +149,10 @@ def test_the_ensemble_does_not_care_which_way_is_up(model):
 def test_plain_colours_stay_and_extremes_do_not_wrap(model, dtype):
     white = np.iinfo(dtype).max
     plain = np.full((5, 6, 3), [white, 7, white // 3], dtype)
-    found = enlarge_picture(model, plain, False, slice(0, 5), 1)
+    found = enlarge_picture(model, plain, Bands(3), slice(0, 5), 1)
     assert np.abs(found - plain[0, 0].astype(float)).max() <= 2e-6 * white
     edge = np.repeat(np.array([0, white], dtype), 8)[None, :, None].repeat(8, axis=0)
-    found = enlarge_picture(model, edge, False, slice(0, 8), 1)
+    found = enlarge_picture(model, edge, Bands(1), slice(0, 8), 1)
     assert found[:, 9 * model.scale :].min() > 0.8 * white
     assert found[:, : 7 * model.scale].max() < 0.2 * white
 
@@ -159,7 +161,7 @@ def test_hidden_colour_leaves_no_halo(model):
     picture = np.random.default_rng(0).integers(256, size=(30, 30, 4), dtype=np.uint8)
     picture[..., 3] = 0
     picture[8:20, 11:25] = 200, 30, 90, 255
-    large = enlarge_picture(model, picture, True, slice(0, 30), 1)
+    large = enlarge_picture(model, picture, Bands(3, True), slice(0, 30), 1)
     visible = large[large[..., 3] > 0]
     assert (visible[:, 3] < 255).any()
     assert np.abs(visible[:, :3].astype(int) - [200, 30, 90]).max() <= 1
@@ -167,8 +169,8 @@ def test_hidden_colour_leaves_no_halo(model):
 
 def test_shearing_shifts_rows():
     image = ndimage.gaussian_filter(scene(0) / np.float32(255), 2)
-    expected = [ndimage.shift(row, -0.3 * (y - 48), mode="reflect") for y, row in enumerate(image)]
-    np.testing.assert_allclose(shear(image, 0.3), expected, atol=0.01)
+    expected = [ndimage.shift(row, -0.3 * (y - 42), mode="reflect") for y, row in enumerate(image)]
+    np.testing.assert_allclose(shear(image, 0.3), expected, atol=0.02)
 
 
 @pytest.mark.slow

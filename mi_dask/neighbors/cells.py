@@ -6,12 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mi_dask.neighbors.exact import nearest
-from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, group, kmeans
-from mi_dask.neighbors.lists import MISSING, Neighbors
+from mi_dask.neighbors.kmeans import group
+from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array
-
-_PILOT_ROWS = 256
-_PROBES_PER_BATCH = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -45,9 +42,7 @@ class CellIndex:
     def route(self, queries: Array, probes: int) -> Array:
         return nearest(queries, self.centres, probes, signless=self.signless).indices
 
-    def probe(
-        self, found: Neighbors, queries: Array, cells: Array, own_indices: Array | None = None
-    ) -> None:
+    def probe(self, found: Neighbors, queries: Array, cells: Array) -> None:
         """Offer each query the rows of its `cells`."""
         if not cells.size:
             return
@@ -60,7 +55,6 @@ class CellIndex:
                 self.read(start, stop),
                 start,
                 among=visitors[runs[cell] : runs[cell + 1]],
-                own_indices=own_indices,
                 signless=self.signless,
             )
 
@@ -68,34 +62,3 @@ class CellIndex:
 def cell_count(rows: int) -> int:
     """Balances the cost of choosing cells against that of scanning them."""
     return max(1, min(int(2 * np.sqrt(rows)), rows // 256))
-
-
-def cells_graph(rows: Array, k: int, effort: int, rng: np.random.Generator) -> Neighbors:
-    """Each row's neighbours, probing as many cells as a pilot sample turns out to need."""
-    count = cell_count(len(rows))
-    sample = rng.choice(len(rows), min(len(rows), count * ROWS_PER_CENTRE), replace=False)
-    centres = kmeans(rows[sample], count, rng, rounds=5)
-    homes = assign(rows, centres)
-    order, bounds = group(homes, len(centres))
-    stored = rows[order]
-    index = CellIndex(centres, bounds, lambda start, stop: stored[start:stop])
-
-    pilot = rng.choice(len(rows), min(len(rows), _PILOT_ROWS), replace=False)
-    truth = nearest(rows[pilot], rows, k, own_indices=pilot)
-    probes = index.probes_for(rows[pilot], homes[truth.indices], 1 - 0.07 / 3**effort)
-
-    found = Neighbors.empty(len(rows), k)
-    step = max(1, _PROBES_PER_BATCH // probes)
-    for start in range(0, len(rows), step):
-        queries = stored[start : start + step]
-        own = np.arange(start, start + len(queries), dtype=np.int32)
-        batch = Neighbors.empty(len(queries), k)
-        cells = index.route(queries, probes)
-        # The nearest cells go first: they tighten the bounds that let the others pass quickly.
-        for ring in np.split(cells, [1, 4], axis=1):
-            index.probe(batch, queries, ring, own)
-        found.indices[order[own]] = np.where(
-            batch.indices == MISSING, MISSING, order[batch.indices]
-        )
-        found.squared[order[own]] = batch.squared
-    return found

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mi_dask.neighbors.cells import cells_graph
+from mi_dask.neighbors.cell_graph import cells_graph
 from mi_dask.neighbors.duplicates import search_distinct
 from mi_dask.neighbors.exact import nearest, recall
 from mi_dask.neighbors.lists import Neighbors
@@ -15,10 +15,13 @@ from mi_dask.numeric import Array
 ENOUGH_RECALL = 0.91
 RECALL_ROWS = 1000
 
+# More effort for rows that are searched only once. Copies in other parts make up for misses.
+ALONE = 0.4
+
 _EXACT_UP_TO = 60_000  # rows; faster than compiling and running the descent
 _TOO_FEW_TO_APPROXIMATE = 1000
 
-KERNELS: dict[str, Callable[[Array, int, int, np.random.Generator], Neighbors]] = {
+KERNELS: dict[str, Callable[[Array, int, float, np.random.Generator], Neighbors]] = {
     "nndescent": descent_graph,
     "cells": cells_graph,
 }
@@ -32,7 +35,7 @@ def attempts(kernel: str | None, rows: int) -> list[tuple[str, int]]:
 
 
 def search_part(
-    rows: Array, k: int, kernel: str, effort: int, rng: np.random.Generator
+    rows: Array, k: int, kernel: str, effort: float, rng: np.random.Generator
 ) -> Neighbors:
     """One attempt. Lists have no gaps and no self edges, and are short only if rows are few."""
 
@@ -54,7 +57,7 @@ def build_graph(
     sample = rng.choice(len(rows), min(len(rows), RECALL_ROWS), replace=False)
     truth = nearest(rows[sample], rows, k, own_indices=sample)
     for name, effort in attempts(kernel, len(rows)):
-        found = search_part(rows, k, name, effort, rng)
+        found = search_part(rows, k, name, effort + ALONE, rng)
         estimate = recall(found.of(sample), truth)
         if estimate >= ENOUGH_RECALL:
             break

@@ -1,5 +1,8 @@
 """k-means whose result depends on the seed alone, and which can take x and -x as one point."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.cluster import hierarchy
@@ -10,14 +13,28 @@ from mi_dask.numeric import Array
 ROWS_PER_CENTRE = 48
 
 
+def assign(rows: Array, centres: Array, *, signless: bool = False) -> Array:
+    """The index of each row's nearest centre."""
+    return nearest(rows, centres, 1, signless=signless).indices[:, 0]
+
+
 def kmeans(
-    rows: Array, count: int, rng: np.random.Generator, *, rounds: int = 8, signless: bool = False
+    rows: Array,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    rounds: int = 8,
+    signless: bool = False,
+    assigning: Callable[[Array, Array], Array] | None = None,
 ) -> Array:
-    """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`."""
+    """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`.
+
+    `assigning` may stand in for `assign`, where speed matters more than exact ties.
+    """
     starts = rng.choice(len(rows), min(count, len(rows)), replace=False)
     centres = rows[starts]
     for _ in range(rounds):
-        cells = assign(rows, centres, signless=signless)
+        cells = (assigning or partial(assign, signless=signless))(rows, centres)
         signs = np.ones(len(rows))
         if signless:
             signs[np.einsum("ij,ij->i", rows, centres[cells]) < 0] = -1
@@ -25,11 +42,6 @@ def kmeans(
         sizes = np.bincount(cells)
         centres = ((members @ rows)[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32)
     return centres
-
-
-def assign(rows: Array, centres: Array, *, signless: bool = False) -> Array:
-    """The index of each row's nearest centre."""
-    return nearest(rows, centres, 1, signless=signless).indices[:, 0]
 
 
 def chain(centres: Array) -> Array:

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array, compiled, inlined
+from mi_dask.simd import prefetch
 
 MISSING = -1
 
 # A tile of products stays in the second-level cache.
 _QUERY_TILE, _ROW_TILE = 192, 512
 _LANES = 32
+_FETCHED_AHEAD = 128  # values of a row
 # Covers the rounding of a float32 product, relative to the rows' squared lengths.
 _ROUNDING = np.float32(1e-5)
 
@@ -81,12 +83,18 @@ class Neighbors(NamedTuple):
             _packed(other.squared, np.float32),
         )
 
+    def offer(self, rows: Array, queries: Array, candidates: Array) -> None:
+        """Measure the `candidates` of some of the `rows`, but not itself, repeats and gaps."""
+        packed = (
+            _packed(rows, np.float32),
+            _packed(queries, np.int64),
+            _packed(candidates, np.int32),
+        )
+        _measure(*self, *packed)
 
-def measure(rows: Array, candidates: Array, k: int) -> Neighbors:
-    """The `k` nearest of each row's candidates, leaving out itself, repeats and gaps."""
-    found = Neighbors.empty(len(rows), k)
-    _measure(*found, _packed(rows, np.float32), _packed(candidates, np.int32))
-    return found
+    def reciprocate(self, order: Array) -> None:
+        """Offer each row to its neighbours. An `order` in which near rows follow is faster."""
+        _reciprocate(*self, _packed(order, np.int64))
 
 
 def _packed(values: Array, dtype: type) -> Array:
@@ -142,12 +150,42 @@ def _merge(
 
 
 @compiled
-def _measure(indices: Array, squared: Array, rows: Array, candidates: Array) -> None:
-    for query in range(len(rows)):
-        for index in candidates[query]:
+def _reciprocate(indices: Array, squared: Array, order: Array) -> None:
+    limits = squared[:, -1].copy()
+    for row in order:
+        for place, other in enumerate(indices[row]):
+            distance = squared[row, place]
+            if other != MISSING and distance < limits[other] and not _holds(indices, other, row):
+                _insert(indices, squared, other, row, distance)
+                limits[other] = squared[other, -1]
+
+
+@compiled
+def _measure(
+    indices: Array, squared: Array, rows: Array, queries: Array, candidates: Array
+) -> None:
+    fresh, order = np.zeros((2, candidates.shape[1]), np.int32)
+    distances = np.empty(len(fresh), np.float32)
+    for query, own in zip(queries, candidates):  # noqa: B905 (numba has no strict)
+        for index in own:
+            for axis in range(0, min(rows.shape[1], _FETCHED_AHEAD), 16):
+                prefetch(rows, index * rows.shape[1] + axis)
+        count = 0
+        for index in own:
             if index >= 0 and index != query and not _holds(indices, query, index):
-                distance = _distance(rows[query], rows[index], np.float32(1))
-                _insert(indices, squared, query, index, distance)
+                fresh[count] = index
+                distances[count] = _distance(rows[query], rows[index], np.float32(1))
+                count += 1
+        # Sorted by counting, which has no branches to mispredict, they mostly go in at the end.
+        for place in range(count):
+            rank = np.int32(0)
+            for other in range(count):
+                is_tied = (distances[other] == distances[place]) & (other < place)
+                rank += np.int32((distances[other] < distances[place]) | is_tied)
+            order[rank] = place
+        for place in order[:count]:
+            if not _holds(indices, query, fresh[place]):
+                _insert(indices, squared, query, fresh[place], distances[place])
 
 
 @inlined

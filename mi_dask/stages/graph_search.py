@@ -9,14 +9,13 @@ from upath import UPath
 
 from mi_dask.io import storage
 from mi_dask.io.rows import Layout, Rows
-from mi_dask.neighbors.graph import search_part
-from mi_dask.neighbors.kmeans import group
+from mi_dask.neighbors.graph import ALONE, search_part
 from mi_dask.neighbors.lists import MISSING, Neighbors
 from mi_dask.neighbors.partition import Partition
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.tasks import Tasks
-from mi_dask.stages.shuffle import spans_between
+from mi_dask.stages.shuffle import FAN_IN, Kind, Runs, kind_of, size_of
 
 
 class StoredNeighbors(NamedTuple):
@@ -55,19 +54,6 @@ class Search:
     seed: int
 
 
-class _Copies(NamedTuple):
-    """Each block has room for the most copies, and fills it part after part."""
-
-    rows: Rows
-    indices: Rows
-
-
-class _Part(NamedTuple):
-    number: int
-    spans: list[slice]  # of the copies
-    start: int  # of its lists
-
-
 def search_exactly(tasks: Tasks, search: Search) -> Array:
     """Fill the output, and return the sum of each column of squared distances."""
     return tasks.fold("searching exactly", partial(_search_block, search), search.rows.blocks())
@@ -78,72 +64,56 @@ def search_in_parts(
 ) -> tuple[Array, float]:
     """The same by an approximate kernel. Also returns the mean number of copies of a row."""
     rows, layout, blocks = search.rows, search.rows.layout, search.rows.blocks()
-    total = len(rows) * partition.most_copies
-    copies = _Copies(
-        Rows.create(scratch / "rows", (total, rows.shape[1]), np.float32, layout),
-        Rows.create(scratch / "copies", (total,), np.int32, layout),
-    )
-    # (blocks, parts), like the two tables of starts below.
-    counts = np.array(
-        tasks.map("dealing rows to parts", partial(_deal, rows, partition, copies), blocks)
-    )
-    block_starts = np.array([[block.start * partition.most_copies] for block in blocks])
-    copy_starts = block_starts + np.cumsum(counts, axis=1) - counts
-    sizes = counts.sum(axis=0)
-    part_ends = np.cumsum(layout.padded(sizes))
-    list_starts = part_ends - layout.padded(sizes) + np.cumsum(counts, axis=0) - counts
+    room = np.array([size_of([block]) * partition.most_copies for block in blocks])
+    kinds: list[Kind] = [kind_of(rows), ((), np.int32)]
+    copies = Runs.create(scratch / "copies", kinds, room, len(partition.centres), layout)
+    dealing = "dealing rows to parts"
+    tasks.map(dealing, partial(_deal, rows, partition, copies), list(enumerate(blocks)))
+    copies = copies.merged(tasks, dealing, 2 * FAN_IN)
 
-    lists = StoredNeighbors.create(scratch, part_ends[-1], search.output.k, layout)
-    parts = [
-        _Part(
-            int(p),
-            spans_between(copy_starts[:, p], (copy_starts + counts)[:, p]),
-            list_starts[0, p],
-        )
-        for p in np.argsort(-sizes, kind="stable")  # no worker is left alone with a large one
-        if sizes[p]
-    ]
-    work = partial(_search_part, search, copies, lists)
-    tasks.map(
-        f"searching with {search.kernel}", work, parts, [sizes[part.number] for part in parts]
-    )
-    storage.remove(copies.rows.path)
+    # The largest go first, so that no worker is left alone with one.
+    parts = sorted(filter(None, copies.by_key()), key=size_of, reverse=True)
+    sizes = np.array([size_of(part) for part in parts])
+    kinds = [*map(kind_of, search.output), ((), np.int32)]
+    lists = Runs.create(scratch / "lists", kinds, sizes, len(blocks), layout)
+    effort = search.effort + (ALONE if sizes.sum() < 1.5 * len(rows) else 0)
+    work = partial(_search_part, search, effort, copies, lists)
+    tasks.map(f"searching with {search.kernel}", work, list(enumerate(parts)), sizes.tolist())
+    storage.remove(copies.columns[0].path)
 
-    merges = [
-        (block, spans_between(starts, starts + count))
-        for block, starts, count in zip(blocks, list_starts, counts, strict=True)
-    ]
-    sums = tasks.fold("merging neighbours", partial(_merge, search, copies.indices, lists), merges)
+    lists = lists.merged(tasks, "merging neighbours", 2 * FAN_IN)
+    merges = list(zip(blocks, lists.by_key(), strict=True))
+    sums = tasks.fold("merging neighbours", partial(_merge, search, lists), merges)
     return sums, float(sizes.sum() / len(rows))
 
 
-def _deal(rows: Rows, partition: Partition, copies: _Copies, block: slice) -> Array:
+def _deal(rows: Rows, partition: Partition, copies: Runs, work: tuple[int, slice]) -> None:
+    number, block = work
     values = rows[block]
-    parts = partition.parts_of(values)
-    order, bounds = group(parts[parts != MISSING], len(partition.centres))
-    originals = np.nonzero(parts != MISSING)[0][order]
-    copies.rows.write(block.start * partition.most_copies, values[originals])
-    copies.indices.write(block.start * partition.most_copies, block.start + originals)
-    return np.diff(bounds)
+    parts, originals = partition.parts_of(values), np.arange(block.start, block.stop)
+    is_copy = parts != MISSING
+    copies.write(number, parts[is_copy], [values, originals], np.nonzero(is_copy)[0])
 
 
-def _search_part(search: Search, copies: _Copies, lists: StoredNeighbors, part: _Part) -> None:
-    rng = random_stream(search.seed, "part", search.effort, part.number)
-    local = search_part(copies.rows.join(part.spans), lists.k, search.kernel, search.effort, rng)
-    found = Neighbors.empty(len(local.indices), lists.k)  # a tiny part has shorter lists
-    found.indices[:, : local.indices.shape[1]] = copies.indices.join(part.spans)[local.indices]
-    found.squared[:, : local.indices.shape[1]] = local.squared
-    lists.write(part.start, found)
+def _search_part(
+    search: Search, effort: float, copies: Runs, lists: Runs, work: tuple[int, list[slice]]
+) -> None:
+    number, spans = work
+    rng, k = random_stream(search.seed, "part", search.effort, number), search.output.k
+    originals = copies.columns[1].join(spans)
+    found = search_part(copies.columns[0].join(spans), k, search.kernel, effort, rng)
+    found = Neighbors(originals[found.indices], found.squared)
+    if found.indices.shape[1] < k:  # a tiny part has shorter lists
+        short, found = found, Neighbors.empty(len(originals), k)
+        found.merge(short)
+    lists.write(number, originals // search.rows.layout.block, [*found, originals])
 
 
-def _merge(
-    search: Search, originals: Rows, lists: StoredNeighbors, work: tuple[slice, list[slice]]
-) -> Array:
+def _merge(search: Search, lists: Runs, work: tuple[slice, list[slice]]) -> Array:
     block, spans = work
-    first = block.start * (len(originals) // len(search.rows))
-    positions = originals[first : first + sum(s.stop - s.start for s in spans)] - block.start
-    found = Neighbors.empty(block.stop - block.start, lists.k)
-    found.merge(lists.read(spans), positions)
+    indices, squared, originals = lists.read(spans)
+    found = Neighbors.empty(block.stop - block.start, search.output.k)
+    found.merge(Neighbors(indices, squared), originals - block.start)
     return _complete(search, block, found)
 
 

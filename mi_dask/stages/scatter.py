@@ -12,13 +12,15 @@ from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
 from mi_dask.metric.manifolds import MANIFOLDS, Edges
 from mi_dask.numeric import Array
-from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.settings.common import MetricSettings
+from mi_dask.stages.delivery import Parcel, deliver
 from mi_dask.stages.graph import Graph, build_graph
 from mi_dask.stages.graph_search import StoredNeighbors
 
 ALL, TRAINING = 0, 1
 _MOST_EDGES, _MOST_GATHERED = 6_000_000, 1 << 28  # for one task; the second counts values
+_BLOCKS_READ_DIRECTLY = 48  # up to here that is quicker than delivering the rows
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,20 @@ def sum_over_graph(
 
     def build(folder: UPath) -> Facts:
         scales = {k: graph.mean_squared(k) for k in neighbors}
-        share = partial(_graph_share, views, graph.lists, manifold, scales)
-        width = views.target.shape[1] + (views.source.shape[1] if manifold == "lle" else 0)
-        edges = _MOST_EDGES
-        if len(views.target) * width > _MOST_GATHERED:  # every edge may bring another row
-            edges = min(edges, _MOST_GATHERED // width)
-        step = max(1, min(views.target.layout.block, edges // graph.lists.k))
+        arrays = [views.target, *([views.source] if manifold == "lle" else [])]
+        width, lists = sum(array.shape[1] for array in arrays), graph.lists
+        is_large = len(views.target) * width > _MOST_GATHERED
+        # In a large array, every edge may bring another row.
+        edges = min(_MOST_EDGES, _MOST_GATHERED // width) if is_large else _MOST_EDGES
+        step = max(1, min(views.target.layout.block, edges // lists.k))
         spans = spans_of(len(views.target), step)
-        save(folder / "scatters", run.tasks.fold("imitating the graph", share, spans))
+        parcels: Sequence[Parcel | None] = [None] * len(spans)
+        if is_large and len(views.target.blocks()) > _BLOCKS_READ_DIRECTLY:
+            wishes = [partial(_wanted, lists, span) for span in spans]
+            parcels = deliver(run.tasks, arrays, wishes, step * lists.k, folder / SCRATCH)
+        share = partial(_graph_share, views, lists, manifold, scales)
+        work = list(zip(spans, parcels, strict=True))
+        save(folder / "scatters", run.tasks.fold("imitating the graph", share, work))
         return {}
 
     inputs = [views.identity, graph.stage.identity, manifold, neighbors]
@@ -93,13 +101,24 @@ def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
     return Scatters(run.stage("metric", 1, [views.identity, "eigenfunction"], build), [None])
 
 
+def _wanted(lists: StoredNeighbors, span: slice) -> Array:
+    return np.unique_counts(lists.indices[span]).values  # this sorts, which beats hashing here
+
+
 def _graph_share(
-    views: Views, lists: StoredNeighbors, manifold: str, scales: dict[int, float], span: slice
+    views: Views,
+    lists: StoredNeighbors,
+    manifold: str,
+    scales: dict[int, float],
+    work: tuple[slice, Parcel | None],
 ) -> Array:
+    span, parcel = work
     found, target, held = lists.read([span]), views.target[span], views.held(span)
     wanted, places = np.unique(found.indices, return_inverse=True)
-    source = cache(lambda: (views.source[span], views.source.take(wanted), places))
-    pool = views.target.take(wanted)
+    pool, *sources = parcel() if parcel else [views.target.take(wanted)]
+    source = cache(
+        lambda: (views.source[span], sources[0] if sources else views.source.take(wanted), places)
+    )
     shares = []
     for k, scale in scales.items():
         weights = MANIFOLDS[manifold](Edges(found.squared[:, :k], scale, source))

@@ -1,13 +1,20 @@
-"""Sorting rows by their cell, through the store."""
+"""Sorting rows by a key, through the store.
 
+Each task writes a *run*: its own rows in the order of their keys. Reading a key's rows from every
+run would take tasks x tasks reads, so many runs are first merged into few, as in an external sort.
+"""
+
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from upath import UPath
 
-from mi_dask.io.rows import Rows
+from mi_dask.io import storage
+from mi_dask.io.rows import Layout, Rows, spans_of
 from mi_dask.neighbors.kmeans import group
 from mi_dask.numeric import Array
 from mi_dask.runtime.tasks import Tasks
@@ -16,6 +23,100 @@ _Item = TypeVar("_Item")
 
 # Makes a block's rows from an item of work: each one's cell, and one array for each output.
 Producer = Callable[[_Item], tuple[Array, Sequence[Array]]]
+Kind = tuple[tuple[int, ...], Any]  # of a column: a row's shape, and its type
+
+FAN_IN = 64  # runs that a task reads from
+
+
+@dataclass(frozen=True)
+class Runs:
+    folder: UPath
+    columns: Sequence[Rows]
+    starts: Array  # of each run in the columns
+    bounds: Rows  # (runs, keys + 1) where each key's rows begin in a run
+
+    @classmethod
+    def create(
+        cls, folder: UPath, kinds: Sequence[Kind], room: Array, keys: int, layout: Layout
+    ) -> Self:
+        """With `room` for so many rows in each run."""
+        ends = np.cumsum(layout.padded(room))
+        columns = [
+            Rows.create(folder / str(number), (ends[-1], *shape), dtype, layout)
+            for number, (shape, dtype) in enumerate(kinds)
+        ]
+        bounds = Rows.create(folder / "bounds", (len(room), keys + 1), np.int64, Layout(1, 1))
+        return cls(folder, columns, ends - layout.padded(room), bounds)
+
+    def write(
+        self, run: int, keys: Array, values: Sequence[Array], rows: Array | None = None
+    ) -> None:
+        """Each key goes with one of the `rows` of the values, by default with each in turn."""
+        order, bounds = group(keys, self.bounds.shape[1] - 1)
+        order = order if rows is None else rows[order]
+        for column, own in zip(self.columns, values, strict=True):
+            column.write(self.starts[run], own[order])
+        self.bounds.write(run, bounds[None])
+
+    def merged(self, tasks: Tasks, label: str, most: int, outputs: Sequence[Rows] = ()) -> "Runs":
+        """At most so many runs. Rows with one key keep their order. These runs are deleted.
+
+        A single run may go to `outputs`.
+        """
+        excess = len(self.starts) / most
+        if excess <= 1 and not outputs:
+            return self
+        passes = max(1, math.ceil(math.log(excess, FAN_IN) - 1e-9))
+        groups = spans_of(len(self.starts), math.ceil(excess ** (1 / passes) - 1e-9))
+        sizes = np.array(tasks.map(f"{label}, counting", self._size, groups), np.int64)
+        folder, layout = self.folder.with_name(self.folder.name + "+"), self.columns[0].layout
+        is_last = len(groups) <= most
+        kinds = [] if is_last and outputs else [kind_of(column) for column in self.columns]
+        fewer = Runs.create(folder, kinds, sizes, self.bounds.shape[1] - 1, layout)
+        fewer = Runs(folder, fewer.columns or outputs, fewer.starts, fewer.bounds)
+        work = [
+            (number, runs, span)
+            for number, (runs, size) in enumerate(zip(groups, sizes, strict=True))
+            for span in spans_of(size, layout.block) or [slice(0, 0)]
+        ]
+        tasks.map(f"{label}, sorting", partial(self._merge_into, fewer), work)
+        for column in self.columns:
+            storage.remove(column.path)
+        return fewer if is_last else fewer.merged(tasks, label, most, outputs)
+
+    def by_key(self) -> list[list[slice]]:
+        """Each key's spans of the columns."""
+        places = self.starts[:, None] + self.bounds[:]
+        return [_spans(a, b) for a, b in zip(places.T, places.T[1:], strict=False)]
+
+    def read(self, spans: list[slice]) -> list[Array]:
+        return [column.join(spans) for column in self.columns]
+
+    def _size(self, runs: slice) -> float:
+        return float(self.bounds[runs][:, -1].sum())
+
+    def _merge_into(self, fewer: "Runs", work: tuple[int, slice, slice]) -> None:
+        """Write a `span` of the run that some `runs` make together."""
+        number, runs, span = work
+        bounds = self.bounds[runs]
+        if span.start == 0:
+            fewer.bounds.write(number, bounds.sum(axis=0)[None])
+        counts = np.diff(bounds, axis=1)  # (runs, keys)
+        places = bounds.sum(axis=0)[:-1] + np.cumsum(counts, axis=0) - counts
+        before, through = (np.clip(row - places, 0, counts) for row in (span.start, span.stop))
+        keys = np.concatenate([np.arange(counts.shape[1]).repeat(own) for own in through - before])
+        spans = _spans(*(self.starts[runs] + taken.sum(axis=1) for taken in (before, through)))
+        order = group(keys, counts.shape[1])[0]
+        for column, output in zip(self.columns, fewer.columns, strict=True):
+            output.write(fewer.starts[number] + span.start, column.join(spans)[order])
+
+
+def kind_of(rows: Rows) -> Kind:
+    return rows.shape[1:], rows.dtype
+
+
+def size_of(spans: Sequence[slice]) -> int:
+    return sum(span.stop - span.start for span in spans)
 
 
 def write_by_cell(
@@ -29,53 +130,19 @@ def write_by_cell(
 ) -> Array:
     """Fill `outputs` cell after cell, and return the row at which each cell starts.
 
-    There is one of `items` for each block, which is sorted by itself first.
-    An output block then needs one span from each.
+    There is one of `items` for each block.
     """
-    blocks = outputs[0].blocks()
-    keys = Rows.create(scratch / "cells", (len(outputs[0]),), np.int32, outputs[0].layout)
-    spills = [
-        Rows.create(scratch / output.path.name, output.shape, output.dtype, output.layout)
-        for output in outputs
-    ]
-    spill = partial(_spill, produce, cells, keys, spills)
-    counts = np.array(tasks.map(label, spill, list(zip(blocks, items, strict=True))))
-
-    bounds = np.concatenate([[0], np.cumsum(counts.sum(axis=0))])
-    destinations = bounds[:-1] + np.cumsum(counts, axis=0) - counts  # (blocks, cells)
-    starts = np.array([block.start for block in blocks])
-
-    def cuts(row: int) -> Array:
-        return np.asarray(starts + np.clip(row - destinations, 0, counts).sum(axis=1))
-
-    work = [(block, spans_between(cuts(block.start), cuts(block.stop))) for block in blocks]
-    tasks.map(f"{label}, sorting", partial(_collect, keys, spills, outputs), work)
-    return bounds
+    room = np.array([size_of([block]) for block in outputs[0].blocks()])
+    runs = Runs.create(
+        scratch / "runs", list(map(kind_of, outputs)), room, cells, outputs[0].layout
+    )
+    tasks.map(label, partial(_write_run, produce, runs), list(enumerate(items)))
+    return np.asarray(runs.merged(tasks, label, 1, outputs).bounds[0:1][0])
 
 
-def spans_between(starts: Array, stops: Array) -> list[slice]:
+def _write_run(produce: Producer[_Item], runs: Runs, work: tuple[int, _Item]) -> None:
+    runs.write(work[0], *produce(work[1]))
+
+
+def _spans(starts: Array, stops: Array) -> list[slice]:
     return [slice(int(a), int(b)) for a, b in zip(starts, stops, strict=True) if b > a]
-
-
-def _spill(
-    produce: Producer[_Item],
-    cells: int,
-    keys: Rows,
-    spills: Sequence[Rows],
-    work: tuple[slice, _Item],
-) -> Array:
-    block, item = work
-    homes, columns = produce(item)
-    order, bounds = group(homes, cells)
-    for spill, column in zip([keys, *spills], [homes, *columns], strict=True):
-        spill.write(block.start, column[order])
-    return np.diff(bounds)
-
-
-def _collect(
-    keys: Rows, spills: Sequence[Rows], outputs: Sequence[Rows], work: tuple[slice, list[slice]]
-) -> None:
-    block, spans = work
-    order = np.argsort(keys.join(spans), kind="stable")
-    for spill, output in zip(spills, outputs, strict=True):
-        output.write(block.start, spill.join(spans)[order])

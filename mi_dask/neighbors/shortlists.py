@@ -1,0 +1,255 @@
+"""Shortlists of near rows, from products that never leave the registers unless they are near.
+
+A shortlist is not sorted. Candidates are appended while they beat its bound, and when it is full
+a bisection finds a tighter bound, which costs far less than keeping a heap.
+
+The loops share one file because numba's cache notices changes only in a function's own file.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from mi_dask import simd
+from mi_dask.neighbors.lists import MISSING
+from mi_dask.numeric import Array, compiled, inlined
+from mi_dask.simd import LANES, PADDING, element, load, multiply_add, splat, store
+
+_QUERIES = 6  # in a tile of registers
+_SPAN = 512  # rows between two looks at the bounds
+_CACHED = 1 << 16  # values of those rows, so that they stay in the second-level cache
+_FAR = np.float32(1e30)
+
+
+class Cells(NamedTuple):
+    """Rows less their cell's centre, transposed in panels of 32, for the product's inner loop."""
+
+    panels: Array  # (panels, width + 1, 32); the last line holds half the squared lengths
+    numbers: Array  # (panels * 32,) of the rows
+    bounds: Array  # each cell's first panel
+    centres: Array  # padded
+
+    @classmethod
+    def of(cls, rows: Array, extras: Array, order: Array, bounds: Array, centres: Array) -> Self:
+        """Cell c holds ``order[bounds[c]:bounds[c + 1]]``. `extras` add to squared distances."""
+        starts = np.concatenate([[0], np.cumsum(-(-np.diff(bounds) // PADDING))])
+        panels = simd.aligned_zeros((int(starts[-1]), rows.shape[1] + 1, PADDING))
+        panels[:, -1] = _FAR
+        numbers = np.full(len(panels) * PADDING, MISSING, np.int32)
+        cells = cls(panels, numbers, starts, simd.pad_columns(centres))
+        _pack(rows, extras, order, bounds, *cells)
+        return cells
+
+    def shortlists(self, queries: Array, probes: Array, length: int) -> Array:
+        """The numbers of the `length` nearest rows in each query's `probes`, in any order."""
+        return _shortlists(simd.pad_columns(queries), probes, length, *self)
+
+
+@compiled
+def _pack(
+    rows: Array,
+    extras: Array,
+    order: Array,
+    bounds: Array,
+    panels: Array,
+    numbers: Array,
+    starts: Array,
+    centres: Array,
+) -> None:
+    for cell in range(len(centres)):
+        for place, row in enumerate(order[bounds[cell] : bounds[cell + 1]]):
+            panel, lane = divmod(starts[cell] * PADDING + place, PADDING)
+            squared = extras[row]
+            for axis in range(rows.shape[1]):
+                gap = rows[row, axis] - centres[cell, axis]
+                panels[panel, axis, lane] = -gap
+                squared += gap * gap
+            panels[panel, -1, lane], numbers[panel * PADDING + lane] = squared / 2, row
+
+
+@compiled
+def _shortlists(
+    queries: Array,
+    probes: Array,
+    length: int,
+    panels: Array,
+    numbers: Array,
+    starts: Array,
+    centres: Array,
+) -> Array:
+    room = 2 * length + -2 * length % PADDING
+    scores = np.full((len(queries), room), _FAR, np.float32)
+    places = np.empty((len(queries), room), np.int32)
+    counts, limits = np.zeros(len(queries), np.int64), np.full(len(queries), _FAR / 2, np.float32)
+    shifted = np.zeros((_QUERIES, queries.shape[1]), np.float32)
+    halves, margins = np.empty(_QUERIES, np.float32), np.empty(_QUERIES, np.float32)
+    products, hits = np.empty((_QUERIES, _SPAN), np.float32), np.empty(_QUERIES * _SPAN, np.int64)
+
+    step = min(_SPAN, max(_CACHED // panels[0].size, 1) * PADDING)
+    visitors, runs = _visitors(probes, len(centres))
+    # The busiest cells are the nearest. Going first, they tighten the bounds for the others.
+    for cell in np.argsort(runs[:-1] - runs[1:], kind="mergesort"):
+        end = starts[cell + 1] * PADDING
+        for start in range(starts[cell] * PADDING, end, step):
+            for first in range(runs[cell], runs[cell + 1], _QUERIES):
+                some = visitors[first : min(first + _QUERIES, runs[cell + 1])]
+                _shift(queries, some, centres, cell, shifted, halves)
+                for i in range(_QUERIES):
+                    margins[i] = limits[some[i]] - halves[i] if i < len(some) else -_FAR
+                found = _score(
+                    shifted, margins, panels, start, min(step, end - start), products, hits
+                )
+                _append(hits[:found], products, halves, some, start, length,
+                        scores, places, counts, limits)  # fmt: skip
+
+    lists = np.full((len(queries), length), MISSING, np.int32)
+    for query in range(len(queries)):
+        if counts[query] > length:
+            _tighten(scores, places, counts, limits, query, length, 0)
+        for place in range(counts[query]):
+            lists[query, place] = numbers[places[query, place]]
+    return lists
+
+
+@compiled
+def _visitors(probes: Array, cells: int) -> tuple[Array, Array]:
+    """The queries of one cell after another, and where each cell's begin."""
+    runs = np.zeros(cells + 1, np.int64)
+    for cell in probes.ravel():
+        runs[cell + 1] += cell != MISSING
+    runs = np.cumsum(runs)
+    free, visitors = runs.copy(), np.empty(runs[-1], np.int64)
+    for query in range(len(probes)):
+        for cell in probes[query]:
+            if cell != MISSING:
+                visitors[free[cell]] = query
+                free[cell] += 1
+    return visitors, runs
+
+
+@inlined
+def _shift(
+    queries: Array, some: Array, centres: Array, cell: int, shifted: Array, halves: Array
+) -> None:
+    """Products around a near origin lose fewer digits."""
+    width = queries.shape[1]
+    for i, query in enumerate(some):
+        energy = splat(0)
+        for lane in range(0, width, LANES):
+            gap = load(queries, query * width + lane) - load(centres, cell * width + lane)
+            store(shifted, i * width + lane, gap)
+            energy = multiply_add(gap, gap, energy)
+        halves[i] = simd.total(energy) * np.float32(0.5)
+
+
+@inlined
+def _score(
+    shifted: Array,
+    margins: Array,
+    panels: Array,
+    start: int,
+    span: int,
+    products: Array,
+    hits: Array,
+) -> int:
+    """Lists the vectors of `products` with a lane within its query's margin, and counts them."""
+    width, stride, found = panels.shape[1] - 1, shifted.shape[1], 0
+    for offset in range(0, span, LANES):
+        panel, lane = (start + offset) // PADDING, offset % PADDING
+        at = panel * (width + 1) * PADDING + lane
+        a0 = a1 = a2 = a3 = a4 = a5 = load(panels, at + width * PADDING)
+        for axis in range(width):
+            rows = load(panels, at + axis * PADDING)
+            a0 = multiply_add(splat(element(shifted, axis)), rows, a0)
+            a1 = multiply_add(splat(element(shifted, stride + axis)), rows, a1)
+            a2 = multiply_add(splat(element(shifted, 2 * stride + axis)), rows, a2)
+            a3 = multiply_add(splat(element(shifted, 3 * stride + axis)), rows, a3)
+            a4 = multiply_add(splat(element(shifted, 4 * stride + axis)), rows, a4)
+            a5 = multiply_add(splat(element(shifted, 5 * stride + axis)), rows, a5)
+        found = _note(a0, margins[0], offset, products, hits, found)
+        found = _note(a1, margins[1], _SPAN + offset, products, hits, found)
+        found = _note(a2, margins[2], 2 * _SPAN + offset, products, hits, found)
+        found = _note(a3, margins[3], 3 * _SPAN + offset, products, hits, found)
+        found = _note(a4, margins[4], 4 * _SPAN + offset, products, hits, found)
+        found = _note(a5, margins[5], 5 * _SPAN + offset, products, hits, found)
+    return found
+
+
+@inlined
+def _note(vector: object, margin: float, at: int, products: Array, hits: Array, found: int) -> int:
+    """Without a branch, which the processor could not predict."""
+    lanes = simd.at_least(splat(margin), vector)
+    store(products, at, vector)
+    hits[np.uint64(found)] = at << 32 | lanes
+    return int(found + (lanes != 0))
+
+
+@inlined
+def _append(
+    hits: Array,
+    products: Array,
+    halves: Array,
+    some: Array,
+    start: int,
+    length: int,
+    scores: Array,
+    places: Array,
+    counts: Array,
+    limits: Array,
+) -> None:
+    for hit in hits:
+        at, lanes = hit >> 32, hit & 0xFFFFFFFF
+        i = np.uint64(at // _SPAN)
+        query = np.uint64(some[i])
+        count, limit = counts[query], limits[query]
+        while lanes:
+            own = at + simd.lowest_bit(lanes)
+            lanes &= lanes - 1
+            score = element(products, own) + halves[i]
+            scores[query, np.uint64(count)] = score
+            places[query, np.uint64(count)] = start + own % _SPAN
+            count += score < limit
+            if count == scores.shape[1]:
+                counts[query] = count
+                _tighten(scores, places, counts, limits, some[i], length, length // 8)
+                count, limit = counts[query], limits[query]
+        counts[query] = count
+
+
+@inlined
+def _tighten(
+    scores: Array, places: Array, counts: Array, limits: Array, query: int, length: int, slack: int
+) -> None:
+    """Keep the best `length` candidates, or up to `slack` more."""
+    room, count = scores.shape[1], counts[query]
+    low, high = _FAR, -_FAR
+    for place in range(count):
+        low, high = min(low, scores[query, place]), max(high, scores[query, place])
+    for place in range(count, room):
+        scores[query, place] = _FAR
+    # Fewer than `length` lie below `low`, and at least so many up to `high`.
+    below = 0
+    for _ in range(48):
+        middle, within = low + (high - low) * np.float32(0.5), 0
+        if not low < middle < high:
+            break
+        for lane in range(query * room, (query + 1) * room, LANES):
+            within += simd.bit_count(simd.at_least(splat(middle), load(scores, lane)))
+        if within < length:
+            low = middle
+        else:
+            high = middle
+            if within <= length + slack:
+                break
+    for lane in range(query * room, (query + 1) * room, LANES):
+        below += simd.bit_count(simd.at_least(splat(low), load(scores, lane)))
+    if below >= length:  # so many tie for the first place
+        high, low, below = low, -_FAR, 0
+    kept, spare = 0, length + slack - below
+    for place in range(count):
+        score = scores[query, place]
+        is_edge = (low < score) & (score <= high) & (spare > 0)
+        spare -= is_edge
+        scores[query, np.uint64(kept)], places[query, np.uint64(kept)] = score, places[query, place]
+        kept += (score <= low) | is_edge
+    counts[query], limits[query] = kept, high

@@ -1,19 +1,14 @@
-"""`imitate` on a million rows of arrays, and a query's time beside a plain NumPy scan.
+"""`imitate` on a million rows of arrays, and a query's time beside a plain NumPy scan."""
 
-python benchmarks/million.py SCRATCH_FOLDER
-"""
-
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from footprint import main as measure
+from measuring import Bench, Row, command, side_by_side
 
 from mi_dask import ImageIndex
 
-ROWS, STEP, QUERIES = 1_000_000, 50_000, 200
+ROWS, STEP, QUERIES = 1_000_000, 50_000, 50
 
 
 def write_arrays(folder: Path) -> None:
@@ -31,32 +26,21 @@ def write_arrays(folder: Path) -> None:
             )
 
 
-def median_milliseconds(answer: Callable[[np.ndarray], object], queries: np.ndarray) -> float:
-    times = []
-    for query in queries:
-        started = time.perf_counter()
-        answer(query)
-        times.append(time.perf_counter() - started)
-    return 1000 * float(np.median(times))
-
-
-def main(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def rows(bench: Bench) -> Iterator[Row]:
+    (folder := bench.fresh("million")).mkdir()
     write_arrays(folder)
     sides = [f"--{name}={folder}/{name}.npy" for name in ("target", "source")]
-    measure([sys.executable, "-m", "mi_dask", "imitate", *sides, f"--out={folder}/run"])
+    cost = command("imitate", *sides, f"--out={folder}/run")
+    yield Row("`imitate`, 1e6 rows of arrays", cost.seconds, note=str(cost))
 
     index = ImageIndex(folder / "run")
     index.preload()
     points = index.points_of(np.arange(ROWS))
     lengths = (points**2).sum(axis=1) / 2
     queries = np.load(folder / "target.npy", mmap_mode="r")[:QUERIES]
-    own = median_milliseconds(lambda row: index.search(index.embed(row)), queries)
-    scan = median_milliseconds(
-        lambda row: np.argpartition(lengths - points @ index.embed(row)[0], 10), queries
+    own, scan = side_by_side(
+        lambda: [index.search(index.embed(row)) for row in queries],
+        lambda: [np.argpartition(lengths - points @ index.embed(row)[0], 10) for row in queries],
     )
-    print(f"a query takes {own:.1f} ms, and a scan {scan / own:.0f} times as long")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    yield Row("a query among them", own / QUERIES, "a NumPy scan", scan / QUERIES)
+    bench.fresh("million")

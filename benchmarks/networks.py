@@ -1,13 +1,35 @@
 """FSRCNN and SRCNN with random weights. A network's time does not depend on its weights."""
 
+from collections.abc import Callable
+
+import cv2
 import numpy as np
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+Network = Callable[[np.ndarray], np.ndarray]  # from luma to luma
 
 
-def onnx_session(name: str, scale: int, threads: int):
-    """A function from a luma image to the network's output, on onnxruntime."""
-    import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
+def on_onnxruntime(name: str, scale: int, threads: int) -> Network:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(_model(name, scale), options)
+    return lambda luma: session.run(None, {"x0": luma[None, None]})[0][0, 0]
 
+
+def on_opencv(name: str, scale: int) -> Network:
+    """The engine of OpenCV's dnn_superres, on one thread."""
+    cv2.setNumThreads(1)
+    network = cv2.dnn.readNetFromONNX(np.frombuffer(_model(name, scale), np.uint8))
+
+    def run(luma: np.ndarray) -> np.ndarray:
+        network.setInput(luma[None, None])
+        return network.forward()[0, 0]
+
+    return run
+
+
+def _model(name: str, scale: int) -> bytes:
     rng, nodes, weights = np.random.default_rng(0), [], []
 
     def add(kind: str, *shapes: tuple[int, ...], **options) -> None:
@@ -20,22 +42,29 @@ def onnx_session(name: str, scale: int, threads: int):
 
     layers = _layers(name, scale)
     for place, (inputs, outputs, side) in enumerate(layers):
-        add("Conv", (outputs, inputs, side, side), (outputs,), pads=[side // 2] * 4)
+        add(
+            "Conv",
+            (outputs, inputs, side, side),
+            (outputs,),
+            pads=[side // 2] * 4,
+            kernel_shape=[side] * 2,
+        )
         if place < len(layers) - 1:
             add("PRelu", (outputs, 1, 1)) if name == "fsrcnn" else add("Relu")
     if name == "fsrcnn":
         add("DepthToSpace", blocksize=scale)
 
     ends = (
-        [helper.make_tensor_value_info(end, TensorProto.FLOAT, [1, 1, None, None])]
+        [
+            helper.make_tensor_value_info(
+                end, TensorProto.FLOAT, [1, 1, f"{end}-rows", f"{end}-columns"]
+            )
+        ]
         for end in ("x0", f"x{len(nodes)}")
     )
     graph = helper.make_graph(nodes, name, *ends, weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda luma: session.run(None, {"x0": luma[None, None]})[0][0, 0]
+    return model.SerializeToString()
 
 
 def _layers(name: str, scale: int) -> list[tuple[int, int, int]]:

@@ -1,0 +1,42 @@
+"""The whole `graph` command, files and start-up included, beside peers that work in memory."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import zarr
+from graph_peers import Judge, Outcome, inverted_file, small_world, tuned_descent
+from measuring import Bench, Row, command
+from rows_to_search import deep_features, residual_patches
+
+Peers = dict[str, Callable[[Judge], Outcome]]
+
+# The fastest of the settings tried.
+FOR_PATCHES: Peers = {
+    "pynndescent": partial(tuned_descent, n_iters=4, n_trees=8, max_candidates=30),
+    "faiss IVF": partial(inverted_file, cells=4096),
+    "faiss HNSW": partial(small_world, links=16, effort=40),
+}
+FOR_FEATURES: Peers = {
+    "pynndescent": partial(tuned_descent, n_iters=2, n_trees=4, max_candidates=20),
+    "faiss IVF": partial(inverted_file, cells=1024),
+    "faiss HNSW": partial(small_world, links=16, effort=40),
+}
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    yield from _compare(bench, "patches", residual_patches(bench, bench.size(2e6)), FOR_PATCHES)
+    yield from _compare(bench, "deep features", deep_features(bench, bench.size(1e5)), FOR_FEATURES)
+
+
+def _compare(bench: Bench, name: str, path: Path, peers: Peers) -> Iterator[Row]:
+    judge = Judge(np.load(path))
+    cost = command("graph", path, "--graph=cells", f"--out={(run := bench.fresh('graph'))}")
+    recall = judge(zarr.open_array(run / "graph.zarr/indices", mode="r")[:][judge.sample])
+    work = f"`graph --graph cells`, {len(judge.rows):,} {name}"
+    for peer, build in peers.items():
+        theirs = build(judge)
+        note = f"recall {recall:.3f} and {theirs.recall:.3f}; {theirs.settings}"
+        yield Row(work, cost.seconds, peer, theirs.seconds, note)
+    bench.fresh("graph")

@@ -1,0 +1,61 @@
+"""`sr --patches 5e6` beside pynndescent's graph alone, and beside its own arithmetic."""
+
+import json
+import shutil
+from collections.abc import Iterator
+
+import numpy as np
+from graph_peers import Judge, descent
+from measuring import Bench, Row, product_rate
+
+from mi_dask import Report
+from mi_dask.io.rows import Rows
+from mi_dask.io.storage import locate
+from mi_dask.neighbors.cell_graph import plan_cells
+from mi_dask.neighbors.cells import cell_count
+from mi_dask.numeric import unit_rows
+from mi_dask.superres import jor
+
+PIXELS, FEATURES, K = 81, 30, 40
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    count, run = bench.size(5e6), bench.fresh("main")
+    cells, cells_cost = bench.sr(run, f"--patches={count}", "--graph=cells")
+    patches = unit_rows(Rows.open(locate(str(next(run.glob("stages/patches-*/residuals")))))[:])
+    shutil.copy(run / "report.json", bench.folder / "main-cells.json")
+    default, default_cost = bench.sr(bench.fresh("main"), f"--patches={count}")
+    shutil.copy(run / "report.json", bench.folder / "main-default.json")
+    bench.fresh("main")
+
+    operations, rate = _operations(cells, patches), product_rate()
+    (bench.folder / "operations.json").write_text(json.dumps(operations | {"a second": rate}))
+    peer = descent(Judge(patches))
+    for work, report, cost in [
+        ("`sr --patches 5e6`", default, default_cost),
+        ("`sr --patches 5e6 --graph cells`", cells, cells_cost),
+    ]:
+        note = f"recall {report.details['graph']['recall']:.3f} and {peer.recall:.3f}; {cost}"
+        yield Row(work, cost.seconds, "pynndescent's graph", peer.seconds, note)
+    total = sum(operations.values())
+    note = f"{total:.2g} operations at {rate:.2g} a second"
+    yield Row("the same", cells_cost.seconds, "its arithmetic alone", total / rate, note)
+
+
+def _operations(report: Report, patches: np.ndarray) -> dict[str, float]:
+    """Those in each stage's products. A dense part of the patches stands for all parts."""
+    count, graph = len(patches), report.details["graph"]
+    size = int(count * graph["copies"] / graph["parts"])
+    part = patches[np.argpartition(patches @ -patches[count // 2], size - 1)[:size]]
+    plan = plan_cells(part, K, 0, np.random.default_rng(0))
+    width, cells = plan.sketch.points.shape[1], len(plan.centres)
+    scanning = width * (plan.probes * size / cells + 2 * cells + PIXELS) + plan.length * PIXELS
+    predicting = jor.REGRESSORS * FEATURES * PIXELS
+    products = {
+        "patches": PIXELS * (FEATURES + count**0.5 / 8),
+        "graph": graph["copies"] * scanning + PIXELS * (1600 + graph["parts"]),
+        "metric": FEATURES * (K + 5 + 4 * FEATURES),
+        "regressors": (jor.ROUNDS + 1) * FEATURES * (FEATURES + PIXELS) + jor.ROUNDS * predicting,
+        "indexes": 2 * (predicting + FEATURES * cell_count(count)),
+    }
+    return {stage: 2 * count * each for stage, each in products.items()}

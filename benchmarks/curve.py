@@ -15,8 +15,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     reports = []
     for count in COUNTS:
         options = f"--patches={bench.size(count)}", f"--method={','.join(METHODS)}"
-        report, cost = bench.sr(bench.fresh("curve"), *options)
-        scores = (f"{m} {report.value('Set5', m, 'psnr'):.2f}" for m in METHODS)
+        # The topic `enlarging` uses the run of 2e7 patches.
+        report, cost = bench.sr(bench.fresh("cascade" if count == 2e7 else "curve"), *options)
+        scores = (
+            f"{m} {report.value('Set5', m, 'psnr'):.2f} / {report.value('Set14', m, 'psnr'):.2f}"
+            for m in METHODS
+        )
         yield Row(
             f"`cascade`, {count:.0e} patches", cost.seconds, note=f"{', '.join(scores)}; {cost}"
         )

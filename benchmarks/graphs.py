@@ -1,14 +1,17 @@
 """The whole `graph` command, files and start-up included, beside peers that work in memory."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import zarr
-from graph_peers import Judge, Outcome, inverted_file, small_world, tuned_descent
-from measuring import Bench, Row, command
+from graph_peers import Judge, K, Outcome, inverted_file, small_world, tuned_descent
+from measuring import Bench, Row, command, one_core
 from rows_to_search import deep_features, residual_patches
+
+from mi_dask.neighbors.graph import ALONE, search_part
 
 Peers = dict[str, Callable[[Judge], Outcome]]
 
@@ -27,7 +30,19 @@ FOR_FEATURES: Peers = {
 
 def rows(bench: Bench) -> Iterator[Row]:
     yield from _compare(bench, "patches", residual_patches(bench, bench.size(2e6)), FOR_PATCHES)
-    yield from _compare(bench, "deep features", deep_features(bench, bench.size(1e5)), FOR_FEATURES)
+    features = deep_features(bench, bench.size(1e5))
+    yield from _compare(bench, "deep features", features, FOR_FEATURES)
+    yield _in_memory(np.load(features))
+
+
+def _in_memory(features: np.ndarray) -> Row:
+    """The kernel alone, which has one thread."""
+    judge, started = Judge(features), time.perf_counter()
+    with one_core():
+        found = search_part(features, K, "cells", ALONE, np.random.default_rng(0))
+        seconds, theirs = time.perf_counter() - started, FOR_FEATURES["faiss HNSW"](judge)
+    note = f"recall {judge(found.indices[judge.sample]):.3f} and {theirs.recall:.3f}"
+    return Row("their kernel in memory, on one core", seconds, "faiss HNSW", theirs.seconds, note)
 
 
 def _compare(bench: Bench, name: str, path: Path, peers: Peers) -> Iterator[Row]:

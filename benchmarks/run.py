@@ -16,13 +16,13 @@ from measuring import Bench, Row
 
 # Each is a module with a function `rows`.
 TOPICS = (
+    "curve",
     "enlarging",
     "features",
     "ranking",
     "workers",
     "starting",
     "million",
-    "curve",
     "graphs",
     "main_job",
     "growth",

@@ -1,9 +1,7 @@
-from .errors import InputError as InputError
-from .errors import RunError as RunError
+from .errors import InputError as InputError, RunError as RunError
 from .estimators.index import ImageIndex as ImageIndex
 from .estimators.metric_imitation import MetricImitation as MetricImitation
-from .estimators.rankers import GlobalRanker as GlobalRanker
-from .estimators.rankers import LocalRanker as LocalRanker
+from .estimators.rankers import GlobalRanker as GlobalRanker, LocalRanker as LocalRanker
 from .estimators.upscaler import Upscaler as Upscaler
 from .jobs.compare import compare as compare
 from .jobs.evaluate import evaluate as evaluate
@@ -15,23 +13,22 @@ from .jobs.order import order as order
 from .jobs.rank import rank as rank
 from .jobs.search import search as search
 from .jobs.sr import sr as sr
-from .jobs.status import cancel as cancel
-from .jobs.status import status as status
+from .jobs.status import cancel as cancel, status as status
 from .jobs.upscale import upscale as upscale
-from .report.record import Answer as Answer
-from .report.record import Report as Report
-from .report.record import read_report as read_report
+from .report.record import Answer as Answer, Report as Report, read_report as read_report
 from .runtime.progress import Progress as Progress
-from .settings.collections import EvaluateSettings as EvaluateSettings
-from .settings.collections import FeaturesSettings as FeaturesSettings
-from .settings.collections import GroupSettings as GroupSettings
-from .settings.collections import ImitateSettings as ImitateSettings
-from .settings.collections import SearchSettings as SearchSettings
+from .settings.collections import (
+    EvaluateSettings as EvaluateSettings,
+    FeaturesSettings as FeaturesSettings,
+    GroupSettings as GroupSettings,
+    ImitateSettings as ImitateSettings,
+    SearchSettings as SearchSettings,
+)
 from .settings.graph import GraphSettings as GraphSettings
-from .settings.ranking import CompareSettings as CompareSettings
-from .settings.ranking import OrderSettings as OrderSettings
-from .settings.ranking import RankSettings as RankSettings
-from .settings.runs import CancelSettings as CancelSettings
-from .settings.runs import StatusSettings as StatusSettings
-from .settings.sr import SrSettings as SrSettings
-from .settings.sr import UpscaleSettings as UpscaleSettings
+from .settings.ranking import (
+    CompareSettings as CompareSettings,
+    OrderSettings as OrderSettings,
+    RankSettings as RankSettings,
+)
+from .settings.runs import CancelSettings as CancelSettings, StatusSettings as StatusSettings
+from .settings.sr import SrSettings as SrSettings, UpscaleSettings as UpscaleSettings

@@ -27,6 +27,12 @@ class UnreadableError(Exception):
     """A file is no usable image. The message is the reason alone."""
 
 
+def missing_extra(needer: str, extra: str, instead: str = "") -> InputError:
+    """Once mi-dask is installed, from wherever, that command adds just the extra."""
+    command = f'pip install "mi-dask[{extra}]"'
+    return InputError(f"{needer} needs the {extra} extra on every machine. {instead}Run: {command}")
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the `known` ones, with the likeliest of them."""
     known = list(known)

@@ -38,13 +38,13 @@ _BITS = ir.IntType(LANES)
 
 class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name=f"float32x{LANES}")  # type: ignore[no-untyped-call]
+        super().__init__(name=f"float32x{LANES}")
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS)  # type: ignore[no-untyped-call]
 
 
 _VECTOR = _VectorType()

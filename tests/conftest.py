@@ -3,6 +3,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import untidy
 from hypothesis import settings
 from support import write_scenes
 
@@ -54,6 +55,17 @@ def cascade(client, scenes, tmp_path_factory):
     options = {"train": scenes[0], "test": scenes[1], "patches": 40_000, "method": methods}
     report = sr(SrSettings(**options, out=tmp_path_factory.mktemp("cascade")), client)
     return SimpleNamespace(options=options, report=report)
+
+
+@pytest.fixture(scope="session")
+def toured(client, tmp_path_factory):
+    """Every command, as run on an untidy folder."""
+    root = tmp_path_factory.mktemp("tour")
+    names = untidy.write_folder(root)
+    before = {path: path.read_bytes() for path in root.rglob("*.*")}
+    commands = untidy.commands(root, root / "images").items()
+    results = {name: untidy.run(client, name, words, root / name) for name, words in commands}
+    return SimpleNamespace(root=root, names=names, before=before, results=results)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Makes the archive of small runs for the current model format, and asks such runs questions."""
+"""Makes any missing archive of small runs for the current format, and asks such runs questions."""
 
 import json
 import shutil
@@ -13,6 +13,7 @@ from mi_dask.features.catalogue import Recipe
 from mi_dask.features.picture import Picture
 from mi_dask.io.models import FORMAT
 
+FORMATS = Path(__file__).parent / "formats"
 METHODS = ["neighbors", "jor-mi"]
 FEATURES = [
     "gist",
@@ -72,17 +73,35 @@ def make(folder):
             images=images, train=folder / "pairs.csv", features="phog", out=folder / "rank"
         )
     )
+    pack(folder, ["sr", "imitate", "rank"], answers_of, "format")
 
+
+def layered_answers_of(folder):
+    image = scene(50)[:6, :6] / 255
+    methods = "anchored", "cascade", "ensemble"
+    return {m: mi_dask.Upscaler(folder / "sr", m).enlarge(image).ravel().tolist() for m in methods}
+
+
+def make_layers(folder):
+    images = write_scenes(folder / "images", range(4))
+    options = {"scale": 2, "patches": 100, "method": "cascade"}
+    mi_dask.sr(mi_dask.SrSettings(train=images, **options, out=folder / "sr"))
+    pack(folder, ["sr"], layered_answers_of, "layers")
+
+
+def pack(folder, jobs, ask, name):
     kept = folder / "kept"
-    for job in ("sr", "imitate", "rank"):
+    for job in jobs:
         shutil.copytree(folder / job / "model", kept / job / "model")
         shutil.copy(folder / job / "report.json", kept / job)
     for path in kept.rglob("*.json"):
         path.write_text(path.read_text().replace(str(folder), "/example"))
-    (kept / "answers.json").write_text(json.dumps(answers_of(folder)))
-    shutil.make_archive(Path(__file__).parent / "formats" / f"format-{FORMAT}", "xztar", kept)
+    (kept / "answers.json").write_text(json.dumps(ask(folder)))
+    shutil.make_archive(FORMATS / f"{name}-{FORMAT}", "xztar", kept)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        make(Path(temporary).resolve())
+    for name, maker in {"format": make, "layers": make_layers}.items():
+        if not (FORMATS / f"{name}-{FORMAT}.tar.xz").exists():
+            with tempfile.TemporaryDirectory() as temporary:
+                maker(Path(temporary).resolve())

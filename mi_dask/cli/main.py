@@ -14,35 +14,12 @@ import click
 import mi_dask
 from mi_dask.cli.options import parameters_of
 from mi_dask.errors import InputError, RunError
-from mi_dask.settings.collections import (
-    EvaluateSettings,
-    FeaturesSettings,
-    GroupSettings,
-    ImitateSettings,
-    SearchSettings,
-)
 from mi_dask.settings.common import BatchSettings, Settings
-from mi_dask.settings.graph import GraphSettings
-from mi_dask.settings.ranking import CompareSettings, OrderSettings, RankSettings
-from mi_dask.settings.runs import CancelSettings, StatusSettings
-from mi_dask.settings.sr import SrSettings, UpscaleSettings
 
-# Each runs the function of its command's name in the Python API.
-COMMANDS: tuple[type[Settings], ...] = (
-    SrSettings,
-    UpscaleSettings,
-    ImitateSettings,
-    SearchSettings,
-    GroupSettings,
-    EvaluateSettings,
-    RankSettings,
-    OrderSettings,
-    CompareSettings,
-    FeaturesSettings,
-    GraphSettings,
-    StatusSettings,
-    CancelSettings,
-)
+# Every class of settings that the package exports is a command, which runs the function it names.
+COMMANDS: list[type[Settings]] = [
+    getattr(mi_dask, name) for name in dir(mi_dask) if name.endswith("Settings")
+]
 
 _CLUSTER_OPTIONS = {"workers", "scheduler", "scheduler_file"}
 
@@ -101,7 +78,7 @@ def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
         click.echo(folder := function.submit(settings))
         click.echo(f"submitted. Follow it with: mi-dask status {shlex.quote(folder)}", err=True)
         return 0
-    if isinstance(settings, StatusSettings):
+    if isinstance(settings, mi_dask.StatusSettings):
         display.print_status(function(settings))
         return 0
     if isinstance(settings, BatchSettings):

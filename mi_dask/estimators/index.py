@@ -10,7 +10,7 @@ import numpy as np
 from mi_dask.errors import InputError
 from mi_dask.estimators.space import StoredSpace
 from mi_dask.io.collection_models import POINTS, ROWS, CollectionModel
-from mi_dask.io.models import open_manifest
+from mi_dask.io.models import checking, open_manifest
 from mi_dask.io.records import load_record
 from mi_dask.io.rows import Rows
 from mi_dask.neighbors.cells import CellIndex
@@ -24,12 +24,13 @@ class ImageIndex(StoredSpace):
 
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest = open_manifest(fspath(run), "imitate")
-        folder = model / manifest["folder"]
-        self._model = load_record(folder, CollectionModel)
-        self._points, self._rows = Rows.open(folder / POINTS), Rows.open(folder / ROWS)[:]
-        reader = self._points.keeping_reader()
-        self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
-        super().__init__(folder, self._model.recipes, self._model.embedding)
+        with checking(model):
+            folder = model / manifest["folder"]
+            self._model = load_record(folder, CollectionModel)
+            self._points, self._rows = Rows.open(folder / POINTS), Rows.open(folder / ROWS)[:]
+            reader = self._points.keeping_reader()
+            self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
+            super().__init__(folder, self._model.recipes, self._model.embedding, self._points)
 
     def preload(self) -> None:
         """Read every cell now, so that no query waits for the store."""

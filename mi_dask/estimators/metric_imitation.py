@@ -1,5 +1,6 @@
 """Metric Imitation as a scikit-learn transformer."""
 
+from copy import copy
 from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
 
@@ -10,11 +11,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mi_dask.errors import InputError, unknown
+from mi_dask.estimators.lazy import is_chunked, map_rows
 from mi_dask.metric.embedding import join_source, roots_of, unit_factors
 from mi_dask.metric.selection import fit_layers, select
 from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, make_folds
 from mi_dask.numeric import Array
-from mi_dask.settings.common import Kernel, Manifold, Scaling, Solver
+from mi_dask.registry import MANIFOLDS
+from mi_dask.settings.common import SEARCHES, Scaling, Solver
 
 _METHODS = {False: "mi", True: "mi-kernel", "auto": None}
 
@@ -68,13 +71,13 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self,
         n_neighbors: int | None = None,
         *,
-        manifold: Manifold = "lap",
+        manifold: str = "lap",
         solver: Solver = "chunked",
         scaling: Scaling = "auto",
         ridge: float | None = None,
         kernel: bool | Literal["auto"] = False,
         histograms: bool = False,
-        graph: Kernel | None = None,
+        graph: str | None = None,
         normalize_source: bool = True,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -92,6 +95,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn a metric for the target features `X` from the source features `y`."""
         options = self._options()
+        X, y = (np.asarray(side) if is_chunked(side) else side for side in (X, y))
         _refuse_gaps("X", X)
         _refuse_gaps("y", y)
         target, source = validate_data(
@@ -118,9 +122,12 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ).components.shape[1]
         return self
 
-    def transform(self, X: ArrayLike) -> Array:
-        """Rows whose Euclidean distances are the learned metric."""
+    def transform(self, X: ArrayLike) -> Any:
+        """Rows whose Euclidean distances are the learned metric. A Dask array stays lazy."""
         check_is_fitted(self)
+        return map_rows(copy(self)._embed, X) if is_chunked(X) else self._embed(X)
+
+    def _embed(self, X: ArrayLike) -> Array:
         target = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         target = roots_of(target) if self.histograms else target
         points = self._metric.embed(((target - self.mean_) * self.scale_).astype(target.dtype))
@@ -133,11 +140,12 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return tags
 
     def _options(self) -> Options:
-        named = {"manifold": Manifold, "solver": Solver, "scaling": Scaling, "graph": Kernel}
+        named = {"manifold": tuple(MANIFOLDS), "graph": SEARCHES}
+        named |= {"solver": get_args(Solver), "scaling": get_args(Scaling)}
         for name, known in named.items():
             value = getattr(self, name)
-            if value not in get_args(known) and (name, value) != ("graph", None):
-                raise unknown(name, str(value), get_args(known))
+            if value not in known and (name, value) != ("graph", None):
+                raise unknown(name, str(value), known)
         k, ridge = self.n_neighbors, self.ridge
         if k is not None and not (isinstance(k, Integral) and k >= 1):
             raise InputError(f"n_neighbors must be None or a whole number from 1, not {k!r}.")

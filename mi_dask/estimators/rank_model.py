@@ -8,7 +8,7 @@ import numpy as np
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.estimators.space import StoredSpace
-from mi_dask.io.models import open_manifest
+from mi_dask.io.models import checking, open_manifest
 from mi_dask.io.ranking_models import POINTS, RankingModel, ranker_folder
 from mi_dask.io.records import load_record
 from mi_dask.io.rows import Rows
@@ -20,12 +20,12 @@ from mi_dask.ranking.ranker import METHODS, Ranker
 class RankModel(StoredSpace):
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest = open_manifest(fspath(run), "rank")
-        folder = model / manifest["folder"]
-        stored = load_record(folder, RankingModel)
-        super().__init__(folder, stored.recipes, stored.embedding)
+        with checking(model):
+            folder = model / manifest["folder"]
+            stored, self._points = load_record(folder, RankingModel), Rows.open(folder / POINTS)
+            super().__init__(folder, stored.recipes, stored.embedding, self._points)
+            self.method: str = max(manifest["methods"], key=METHODS.index)
         self.attributes, self.embedding = stored.attributes, stored.embedding
-        self.method: str = max(manifest["methods"], key=METHODS.index)
-        self._points = Rows.open(folder / POINTS)
         self._load = cache(lambda number: load_record(ranker_folder(folder, number), Ranker))
 
     def points_of(self, rows: Sequence[int] | Array) -> Array:

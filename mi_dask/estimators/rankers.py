@@ -1,6 +1,7 @@
 """Rankers for one attribute, over an array of features and pairs of its row numbers."""
 
-from typing import Self
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mi_dask.errors import InputError
+from mi_dask.estimators.lazy import is_chunked, map_rows
 from mi_dask.numeric import Array
 from mi_dask.ranking.accuracy import correctness
 from mi_dask.ranking.pairs import LESS, MORE, SIMILAR, Judgements
@@ -69,9 +71,12 @@ class GlobalRanker(_PairRanker):
         self.coef_ = self._fit(X, pairs, relations, "global", 1, 0)._ranker.weights
         return self
 
-    def score_samples(self, X: ArrayLike) -> Array:
-        """How much of the attribute each row has."""
+    def score_samples(self, X: ArrayLike) -> Any:
+        """How much of the attribute each row has. A Dask array stays lazy."""
         check_is_fitted(self)
+        return map_rows(copy(self)._scores, X) if is_chunked(X) else self._scores(X)
+
+    def _scores(self, X: ArrayLike) -> Array:
         return self._ranker.scores(validate_data(self, X, dtype=np.float64, reset=False))
 
 

@@ -7,21 +7,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from upath import UPath
 
-from mi_dask.errors import InputError
+from mi_dask.errors import DamagedError, InputError
 from mi_dask.features.catalogue import Recipe
 from mi_dask.io.models import load_names
+from mi_dask.io.rows import Rows
+from mi_dask.io.storage import redact
 from mi_dask.metric.embedding import Embedding
 from mi_dask.numeric import Array
 
 
 class StoredSpace(ABC):
     def __init__(
-        self, folder: UPath, recipes: Sequence[Recipe | None], embedding: Embedding
+        self, folder: UPath, recipes: Sequence[Recipe | None], embedding: Embedding, points: Rows
     ) -> None:
         self.recipes, self._embedding = recipes, embedding
         self.names, self.paths = load_names(folder)
         self._ends = np.cumsum([len(scaler.mean) for scaler in embedding.scalers])
         self.width = int(self._ends[-1])  # of the raw features together
+        # The compiled search checks no bounds.
+        if points.shape != (len(self), self.embed(np.ones(self.width)).shape[1]):
+            raise DamagedError(redact(folder))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -1,33 +1,16 @@
 """The features that have names, and the recipes that compute them again."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from mi_dask.features import deep, parts, sift
-from mi_dask.features.colour import colour
-from mi_dask.features.gist import gist
-from mi_dask.features.gradients import HOG_SIZES, hog, phog
-from mi_dask.features.lbp import lbp, lbp_pyramid
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
+from mi_dask.registry import CHEAP_FEATURES, find
 
-# Stored models compute their queries by these names: a changed feature needs a new one.
-_PLAIN: dict[str, Callable[[Picture], Array]] = {
-    "gist": gist,
-    "gist320": partial(gist, grid=4),
-    "gist512": partial(gist, orientations=(8, 8, 8, 8), grid=4),
-    "phog": phog,
-    "phog168": partial(phog, levels=3),
-    "lbp": lbp,
-    "lbp177": partial(lbp_pyramid, margin=-1e-5),  # resizing leaves ripples in a flat area
-    "ltp177": partial(lbp_pyramid, margin=8 / 255),  # the upper half of a ternary pattern
-    "colour": colour,
-    **{name: partial(hog, height=h, width=w, cell=c) for name, (h, w, c) in HOG_SIZES.items()},
-}
 _WORDS = {"sift-llc": sift.LLC_WORDS, "parts": parts.WORDS}
 _NETWORKS = {
     "resnet50": deep.RESNET,
@@ -35,13 +18,15 @@ _NETWORKS = {
     "dinov2-small": "facebook/dinov2-small",
 }
 
-_WIDTHS = {"gist": 20, "gist320": 320, "gist512": 512, "phog": 40, "phog168": 168, "lbp": 59}
-_WIDTHS |= {"lbp177": 177, "colour": 196, "hog": 8100, "hog-shoes": 6732, "parts": 6800}
-_WIDTHS |= {"ltp177": 177}
-_WIDTHS |= {"sift-llc": 21_504, "resnet50": 2048, "object-maps": 21_000, "dinov2-small": 384}
+# For plans, which neither load a network nor learn a codebook.
+_USUAL_WIDTHS = {"sift-llc": 21_504, "parts": 6800, "object-maps": 21_000}
+_USUAL_WIDTHS |= {"resnet50": 2048, "dinov2-small": 384}
 
 SETS = {"rich": ("lbp177", "ltp177", "phog168", "gist320", "colour"), "color": ("colour",)}
-NAMES = (*_PLAIN, *_WORDS, *_NETWORKS, *SETS)
+
+
+def built_in_names() -> list[str]:
+    return [*CHEAP_FEATURES, *_WORDS, *_NETWORKS, *SETS]
 
 
 @dataclass(frozen=True)
@@ -62,7 +47,7 @@ class Recipe:
 
     @property
     def is_deep(self) -> bool:
-        return self.name not in _PLAIN and self.name not in _WORDS
+        return self.name not in CHEAP_FEATURES and self.name not in _WORDS
 
     @property
     def is_histogram(self) -> bool | None:
@@ -70,8 +55,8 @@ class Recipe:
         return None if self.is_deep else True
 
     def extract(self, pictures: Sequence[Picture]) -> Array:
-        if self.name in _PLAIN:
-            return np.array([_PLAIN[self.name](picture) for picture in pictures], np.float32)
+        if self.name in CHEAP_FEATURES:
+            return np.array(list(map(find(CHEAP_FEATURES, self.name), pictures)), np.float32)
         if self.codebook is not None:
             return np.array(
                 [self._code(picture, self.codebook) for picture in pictures], np.float32
@@ -84,8 +69,8 @@ class Recipe:
 
     @property
     def usual_width(self) -> int:
-        """Known without computing anything. For another network it is a guess."""
-        return _WIDTHS.get(self.name, 1024)
+        """For a network without a built-in name it is a guess."""
+        return self.width() if self.name in CHEAP_FEATURES else _USUAL_WIDTHS.get(self.name, 1024)
 
     def width(self) -> int:
         ramp = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32, 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mi_dask.errors import InputError, RunError
+from mi_dask.errors import InputError, RunError, missing_extra
 from mi_dask.features.picture import Picture
 from mi_dask.features.sift import max_pyramid
 from mi_dask.numeric import Array
@@ -28,10 +28,7 @@ class Network:
             import torch
             import transformers
         except ImportError as error:
-            raise InputError(
-                f"{name} needs the deep extra on every worker. In mi-dask's folder, run: "
-                'pip install ".[deep]". The source sift-llc needs no extra.'
-            ) from error
+            raise missing_extra(name, "deep", "The source sift-llc needs none. ") from error
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         auto: Any = (

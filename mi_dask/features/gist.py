@@ -1,6 +1,6 @@
 """GIST (Oliva and Torralba 2001): Gabor energy on a grid, after normalising local contrast."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import fft
@@ -24,6 +24,10 @@ def gist(picture: Picture, orientations: tuple[int, ...] = (8, 8, 4), grid: int 
         pooling = _pooling(responses.shape[1], grid)
         energies.append((pooling @ responses @ pooling.T).ravel())
     return np.concatenate(energies)
+
+
+gist320 = partial(gist, grid=4)
+gist512 = partial(gist, orientations=(8, 8, 8, 8), grid=4)
 
 
 def _spectrum(grey: Array) -> Array:

@@ -1,5 +1,7 @@
 """Histograms of oriented gradients: HOG (Dalal and Triggs 2005) and PHOG (Bosch et al. 2007)."""
 
+from functools import partial
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -24,8 +26,9 @@ def phog(picture: Picture, levels: int = 2) -> Array:
     return unit_sum(np.concatenate(pyramid))
 
 
-def hog(picture: Picture, height: int, width: int, cell: int) -> Array:
+def hog(picture: Picture, size: tuple[int, int, int]) -> Array:
     """Overlapping blocks of 2 x 2 cells, normalised by L2-Hys."""
+    height, width, cell = size
     grey = picture.grey(height, width)
     cells = cell_histograms(grey, height // cell, width // cell, HOG_ORIENTATIONS) / cell**2
     blocks = sliding_window_view(cells, (2, 2), axis=(0, 1)).transpose(0, 1, 3, 4, 2)
@@ -33,6 +36,11 @@ def hog(picture: Picture, height: int, width: int, cell: int) -> Array:
     for limit in (_CLIP, 1):
         blocks = np.minimum(blocks / np.sqrt((blocks**2).sum(axis=1, keepdims=True) + _TINY), limit)
     return blocks.ravel()
+
+
+phog168 = partial(phog, levels=3)
+square_hog = partial(hog, size=HOG_SIZES["hog"])
+shoe_hog = partial(hog, size=HOG_SIZES["hog-shoes"])
 
 
 def cell_strengths(weights: Array, rows: int, columns: int) -> Array:

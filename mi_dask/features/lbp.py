@@ -1,5 +1,7 @@
 """Uniform local binary patterns (Ojala, Pietikäinen and Mäenpää 2002) on 3 x 3 pixels."""
 
+from functools import partial
+
 import numpy as np
 
 from mi_dask.features.picture import Picture
@@ -28,6 +30,10 @@ def lbp_pyramid(picture: Picture, margin: float) -> Array:
     """At three sizes of the image."""
     greys = (picture.grey_within(side) for side in _SIDES)
     return unit_sum(np.concatenate([histogram(grey, margin) for grey in greys]))
+
+
+lbp177 = partial(lbp_pyramid, margin=-1e-5)  # resizing leaves ripples in a flat area
+ltp177 = partial(lbp_pyramid, margin=8 / 255)  # the upper half of a ternary pattern
 
 
 def histogram(grey: Array, margin: float) -> Array:

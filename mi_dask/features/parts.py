@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mi_dask.errors import InputError
+from mi_dask.errors import InputError, missing_extra
 from mi_dask.features.picture import Picture
 from mi_dask.features.sift import dense_sift
 from mi_dask.neighbors.kmeans import assign
@@ -57,10 +57,7 @@ def _load(model: str) -> tuple[Any, Any, Any]:
     try:
         import dlib
     except ImportError as error:
-        raise InputError(
-            "parts needs a table of points as --landmarks, or the faces extra on every worker. "
-            'In mi-dask\'s folder, run: pip install ".[faces]"'
-        ) from error
+        raise missing_extra("parts, without a table as --landmarks,", "faces") from error
     try:
         return dlib, dlib.get_frontal_face_detector(), dlib.shape_predictor(model)
     except RuntimeError as error:

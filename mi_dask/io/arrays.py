@@ -145,6 +145,8 @@ def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
     """A reader of ascending spans."""
     if path.is_dir():
         array = zarr.open_array(store_at(path, read_only=True), path=key, mode="r")
+        if any(type(codec).__name__ == "Pickle" for codec in (*array.filters, *array.compressors)):
+            raise InputError(f"{redact(path)} holds pickles, which can run code. Save numbers.")
         # In a user's array a missing chunk means zeros. In one of this package's, damage.
         yield (Rows.open(path / key) if "block" in array.attrs else array).__getitem__
         return

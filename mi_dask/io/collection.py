@@ -1,7 +1,5 @@
 """The rows that a job works on: images, or only names where arrays stand for them."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from mi_dask.io.listing import ImageFile, ImageSet, beside
+from mi_dask.io.listing import ImageFile, ImageSet
+from mi_dask.io.names import beside, by_folded_name, folded
 from mi_dask.io.storage import redact, resolve
 from mi_dask.io.tables import TextTable, tidy_name
 from mi_dask.numeric import Array
@@ -58,7 +57,7 @@ class Collection:
             if candidate in self._by_name:
                 return self._by_name[candidate]
         path = redact(resolve(beside(table.path.parent, name)))
-        return self._by_path.get(path, self._by_loose_name.get(_loose(name)))
+        return self._by_path.get(path, self._by_folded_name.get(folded(name)))
 
     @cached_property
     def _by_name(self) -> dict[str, int]:
@@ -69,12 +68,5 @@ class Collection:
         return {path: row for row, path in enumerate(self.paths or ())}
 
     @cached_property
-    def _by_loose_name(self) -> dict[str, int]:
-        """Names that stay distinct on a file system that ignores case and the form of accents."""
-        loose = [_loose(name) for name in self.names]
-        uses = Counter(loose)
-        return {name: row for row, name in enumerate(loose) if uses[name] == 1}
-
-
-def _loose(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    def _by_folded_name(self) -> dict[str, int]:
+        return by_folded_name(self.names)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import posixpath
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io import storage
 from mi_dask.io.encoding import FORMATS, format_named
 from mi_dask.io.listing import BOOKS, ImageFile
+from mi_dask.io.names import folded
 
 _CLASHES_SHOWN = 5
 
@@ -113,21 +113,16 @@ def _output_names(names: Sequence[str], wanted_format: str | None) -> list[str]:
         stem, suffix = posixpath.splitext(name)
         return name if suffix.lower() in suffixes else f"{stem}.{wanted_format}"
 
-    uses = Counter(_folded(renamed(name)) for name in names)
+    uses = Counter(folded(renamed(name)) for name in names)
     taken, chosen = set(uses), []
     for name in names:
-        if (output := renamed(name)) != name and uses[_folded(output)] > 1:
+        if (output := renamed(name)) != name and uses[folded(output)] > 1:
             output = f"{name}.{wanted_format}"
-            while _folded(output) in taken:
+            while folded(output) in taken:
                 output += f".{wanted_format}"
-            taken.add(_folded(output))
+            taken.add(folded(output))
         chosen.append(output)
     return chosen
-
-
-def _folded(name: str) -> str:
-    """As the file systems of macOS and Windows compare names."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _key(name: str) -> str:

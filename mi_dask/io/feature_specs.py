@@ -3,23 +3,24 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.features.catalogue import NAMES, SETS, Recipe
+from mi_dask.features.catalogue import SETS, Recipe, built_in_names
 from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.io.arrays import UserArray, is_array_name, open_array
 from mi_dask.io.collection import Collection
 from mi_dask.io.listing import ImageFile
-from mi_dask.io.models import job_of, load_names, open_manifest
+from mi_dask.io.models import checking, job_of, load_names, open_manifest
 from mi_dask.io.records import load_record
 from mi_dask.io.storage import locate, read_json, redact
 from mi_dask.numeric import Array
 
 FEATURES_GROUP = "features.zarr"
+STAMPS = "stamps.json"
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -32,6 +33,7 @@ class Feature:
     recipe: Recipe | None = None
     array: UserArray | None = None
     images: tuple[list[str], list[str] | None] | None = None  # the array's names and paths
+    stamps: Mapping[str, str | None] = field(default_factory=dict)  # of those files, by path
 
     def collection(self) -> Collection | None:
         """The images that a run of `mi-dask features` described."""
@@ -88,7 +90,7 @@ def _exists(path: str) -> bool:
 
 
 def _parse(spec: str) -> list[Feature]:
-    if (name := spec.lower()) in NAMES:
+    if (name := spec.lower()) in built_in_names():
         return [
             Feature(part, Recipe(part, detector=DLIB_MODEL if part == "parts" else None))
             for part in SETS.get(name, [name])
@@ -106,26 +108,29 @@ def _parse(spec: str) -> list[Feature]:
         return [Feature(array.key or array.path.stem, array=array)]
     if _HUB_NAME.fullmatch(spec) and not path.parent.exists():
         return [Feature(spec, Recipe(spec))]
-    if "/" in spec and not difflib.get_close_matches(name, NAMES):
+    if "/" in spec and not difflib.get_close_matches(name, built_in_names()):
         raise InputError(f"{redact(spec)} does not exist. For a Hugging Face model, write hf:NAME.")
-    raise unknown("feature", spec, NAMES)
+    raise unknown("feature", spec, built_in_names())
 
 
 def _published(run: str, wanted: str) -> list[Feature]:
     model, manifest = open_manifest(run, "features")
-    folder, labels = model / manifest["folder"], manifest["features"]
+    with checking(model):
+        folder, labels = model / manifest["folder"], manifest["features"]
     group = read_json(model.parent / FEATURES_GROUP / "zarr.json") or {}
     if group.get("attributes", {}).get("model") != manifest["folder"]:
         raise InputError(f"{redact(run)} is unfinished. Run its `mi-dask features` command again.")
     if wanted and wanted not in labels:
         raise unknown(f"feature of {redact(run)}:", wanted, labels)
     images = load_names(folder)
+    stamps = dict(zip(images[1] or (), read_json(folder / STAMPS) or (), strict=False))
     return [
         Feature(
             label,
             load_record(folder / array_name(label), Recipe),
             open_array(str(model.parent / FEATURES_GROUP / array_name(label))),
             images,
+            stamps,
         )
         for label in ([wanted] if wanted else labels)
     ]

@@ -83,7 +83,7 @@ class Page:
         if self.bands.has_holes and not is_tame(values):
             raise UnreadableError(WILD)
         if self.bands.has_alpha:
-            return 1 - (1 - values[..., :-1]) * values[..., -1:]
+            return np.asarray(1 - (1 - values[..., :-1]) * values[..., -1:])
         return values[..., : 3 if self.is_colour else 1]
 
     def luma(self, rows: slice) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
-from mi_dask.io.listing import ImageFile, ImageSet, beside
+from mi_dask.io.listing import ImageFile, ImageSet
+from mi_dask.io.names import Finder
 from mi_dask.io.storage import resolve
 from mi_dask.io.tables import TextTable, read_table, tidy_name, tidy_word
 from mi_dask.numeric import Array
@@ -83,11 +84,15 @@ def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
     """The images that a table names: files beside it or, if none is there, only names."""
     lines = {tidy_name(cell): line for line, cell in reversed(cells)}
     names, folder = list(dict.fromkeys(tidy_name(cell) for _, cell in cells)), table.path.parent
-    missing = [(lines[name], name) for name in names if not beside(folder, name).is_file()]
-    files = None
+    found = dict(zip(names, map(Finder(folder).find, names), strict=True))
+    missing, files = [(lines[name], name) for name in names if not found[name]], None
     if len(missing) < len(names):
         table.refuse("names images that are not beside it", missing)
-        files = [ImageFile(name, resolve(beside(folder, name)), was_there=True) for name in names]
+        # Two spellings of one file are one image.
+        distinct = {resolve(path): name for name, path in reversed(found.items()) if path}
+        kept = {name: path for path, name in distinct.items()}
+        files = [ImageFile(name, kept[name], was_there=True) for name in names if name in kept]
+        names = [file.name for file in files]
     return Collection(folder.name or "rows", names, files)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
+from mi_dask.io.names import Finder
 from mi_dask.io.storage import file_sizes, is_local, locate, read_bytes, read_text, redact, resolve
 
 SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
@@ -37,6 +38,7 @@ _BUILT_IN = [
 ]
 _LITTER = ("._", "__MACOSX", "@eaDir", ".ipynb_checkpoints", "lost+found", "$RECYCLE.BIN", ".Trash")
 _MISSING_SHOWN = 10
+_FILE_LIKE = re.compile(r"\.[a-z]\w{1,4}$|^\S*/\S*$", re.IGNORECASE)  # as a list's title is not
 
 
 @dataclass(frozen=True)
@@ -77,16 +79,20 @@ class ImageFile:
                 raise
             raise UnreadableError("permission denied") from None
 
-    def version(self) -> str:
-        """Changes when the file does, and is known without reading it."""
+    def stamp(self) -> str:
+        """Changes when the file is edited, and is known without reading it."""
         if self.path is None:
             return self.name
-        if is_local(self.path):
-            status = Path(self.path.path).stat()
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        else:
-            stamp = self.path.fs.ukey(self.path.path)
-        return f"{self} {stamp} {self.landmarks}"
+        if not is_local(self.path):
+            return str(self.path.fs.ukey(self.path.path))
+        status = Path(self.path.path).stat()
+        return f"{status.st_size} {status.st_mtime_ns}"
+
+    def version(self) -> str:
+        """For caches. It changes even where a program has set the file's time back."""
+        is_here = self.path and is_local(self.path)
+        changed = is_here and Path(str(self.path)).stat().st_ctime_ns
+        return f"{self} {self.stamp()} {changed} {self.landmarks}"
 
     def __str__(self) -> str:
         return redact(self.path or self.name)
@@ -191,24 +197,18 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
 
 
 def _read_list(path: UPath) -> list[UPath]:
-    paths, missing = [], []
+    paths: list[UPath] = []
+    missing, finder = [], Finder(path.parent)
     for number, line in enumerate(read_text(path).splitlines(), start=1):
-        tidy = line.strip().strip('"').replace("\\", "/")
-        if not tidy:
+        # A spreadsheet leaves the separators of empty columns.
+        if not (tidy := line.strip().rstrip(",;\t ").strip('"').strip().replace("\\", "/")):
             continue
-        candidates = (beside(path.parent, text) for text in dict.fromkeys([line, tidy]))
-        if found := next((candidate for candidate in candidates if candidate.is_file()), None):
+        is_title = not (paths or missing or _FILE_LIKE.search(tidy))
+        if found := finder.find(line, tidy):
             paths.append(found)
-        elif not tidy.startswith("#"):
+        elif not (tidy.startswith("#") or is_title):
             missing.append(f"  line {number}: {redact(tidy)}")
     if missing:
         heading = f"{redact(path)} lists {len(missing)} missing images (paths start at the list):"
         raise InputError("\n".join([heading, *missing[:_MISSING_SHOWN]]))
     return paths
-
-
-def beside(folder: UPath, text: str) -> UPath:
-    if "://" in text:
-        return locate(text)
-    joined = resolve(folder) / text
-    return UPath(posixpath.normpath(joined.path)) if is_local(joined) else joined.resolve()

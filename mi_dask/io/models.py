@@ -1,6 +1,7 @@
 """A model folder: `model.json`, and the folders of arrays that it names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from upath import UPath
@@ -38,6 +39,17 @@ def open_manifest(spec: str, job: str) -> tuple[UPath, dict[str, Any]]:
     return folder, manifest
 
 
+@contextmanager
+def checking(model: UPath) -> Iterator[None]:
+    """For reading a model: JSON of the wrong form, or arrays that do not fit, are damage."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DamagedError(redact(model)) from error
+
+
 def save_metric(folder: UPath, metric: Metric) -> None:
     save(folder / "components", metric.components)
     save(folder / "eigenvalues", metric.eigenvalues)
@@ -61,6 +73,6 @@ def save_names(folder: UPath, names: Sequence[str], paths: Sequence[str] | None)
 
 
 def load_names(folder: UPath) -> tuple[list[str], list[str] | None]:
-    if not (stored := read_json(folder / _IMAGES)):
-        raise DamagedError(redact(folder / _IMAGES))
-    return stored["names"], stored["paths"]
+    with checking(folder):
+        stored = read_json(folder / _IMAGES)
+        return list(stored["names"]), stored["paths"]

@@ -9,11 +9,12 @@ from types import UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
+from pydantic import TypeAdapter
 from upath import UPath
 
-from mi_dask.errors import DamagedError
+from mi_dask.io.models import checking
 from mi_dask.io.rows import load, save
-from mi_dask.io.storage import read_json, redact, write_json
+from mi_dask.io.storage import read_json, write_json
 from mi_dask.numeric import Array
 
 _Record = TypeVar("_Record")
@@ -48,9 +49,7 @@ def load_record(folder: UPath, kind: type[_Record]) -> _Record:
         if isinstance(hint, type) and is_dataclass(hint):
             hints = get_type_hints(hint)
             return hint(**{key: typed(value[key], hints[key], f"{name}.{key}") for key in value})
-        return value
+        return TypeAdapter(hint).validate_python(value, strict=True)
 
-    try:
+    with checking(folder):
         return cast(_Record, typed(read_json(folder / _VALUES), kind, ""))
-    except (KeyError, TypeError) as error:
-        raise DamagedError(redact(folder)) from error

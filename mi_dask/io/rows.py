@@ -11,7 +11,7 @@ import zarr
 from numpy.typing import DTypeLike
 from upath import UPath
 from zarr.abc.store import ByteRequest, Store
-from zarr.codecs import Crc32cCodec
+from zarr.codecs import BytesCodec, Crc32cCodec
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
@@ -266,6 +266,12 @@ class _NoGaps(WrapperStore[Store]):
 @contextmanager
 def _checked(path: UPath) -> Iterator[Any]:
     try:
-        yield zarr.open_array(_NoGaps(store_at(path, read_only=True)), mode="r", zarr_format=3)
-    except (FileNotFoundError, ValueError) as error:
+        array: Any = zarr.open_array(
+            _NoGaps(store_at(path, read_only=True)), mode="r", zarr_format=3
+        )
+        # Any other codec could skip the checksum, or decode by running code.
+        if [type(codec) for codec in array.metadata.codecs] != [BytesCodec, Crc32cCodec]:
+            raise DamagedError(redact(path))
+        yield array
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedError(redact(path)) from error

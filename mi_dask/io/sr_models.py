@@ -8,7 +8,7 @@ from functools import lru_cache
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError
-from mi_dask.io.models import load_metric, open_manifest, save_metric
+from mi_dask.io.models import checking, load_metric, open_manifest, save_metric
 from mi_dask.io.records import load_record, save_record
 from mi_dask.io.rows import Rows, load, save
 from mi_dask.io.storage import read_json, redact, write_json
@@ -48,7 +48,8 @@ class StoredModel:
 
     def load(self) -> Model:
         if self.method in FROM_EXAMPLES:
-            return load_examples(self.folders[0])
+            with checking(self.folders[0]):
+                return load_examples(self.folders[0])
         return replace(load_cascade(self.scale, self.folders), ensemble=self.method == "ensemble")
 
 
@@ -66,6 +67,8 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
         )
     names = manifest["methods"][known[0]] or []
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
+    if not folders and known[0] != "bicubic":
+        raise DamagedError(redact(folder))
     return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]))
 
 

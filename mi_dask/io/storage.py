@@ -10,7 +10,9 @@ from typing import Any
 
 from upath import UPath
 
-from mi_dask.errors import InputError, RunError
+from mi_dask.errors import InputError, RunError, missing_extra
+
+MOST_TEXT_BYTES = 500_000_000
 
 _STORE_CLIENTS = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
 _SECRETS = re.compile(r"(?<=://)(?:[^/:@\s]*:(?!\d+/)[^@\s]*|[^/@\s]*)(?:@[^/@\s]*)*@")
@@ -26,6 +28,8 @@ def locate(spec: str) -> UPath:
         if path.fs.async_impl:  # other machines write there too, so no listing may be remembered
             path = UPath(spec, use_listings_cache=False)
     except (ImportError, ValueError) as error:
+        if isinstance(error, ImportError) and spec.startswith(("s3:", "s3a:")):
+            raise missing_extra(redact(spec), "s3") from error
         raise InputError(f"cannot open {redact(spec)}: {error}") from error
     return _absolute(Path(path.path)) if is_local(path) else path
 
@@ -106,6 +110,10 @@ def read_json(path: UPath) -> Any:
 def read_text(path: UPath) -> str:
     """A text file of the user's."""
     try:
+        if (size := path.fs.size(path.path) or 0) > MOST_TEXT_BYTES:
+            raise InputError(
+                f"{redact(path)} has {size:,} bytes; the limit is {MOST_TEXT_BYTES:,}."
+            )
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{redact(path)} is not UTF-8 text. Save it as UTF-8.") from error

@@ -13,8 +13,6 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.io.storage import locate, read_text, redact
 
-MOST_TABLE_BYTES = 500_000_000
-
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -50,8 +48,6 @@ class TextTable:
 def read_table(spec: str, needed: Sequence[str]) -> TextTable:
     """The rows below the first line that names every `needed` column."""
     path = locate(spec)
-    if path.is_file() and (size := path.stat().st_size) > MOST_TABLE_BYTES:
-        raise InputError(f"{redact(path)} has {size:,} bytes; the limit is {MOST_TABLE_BYTES:,}.")
     lines = io.StringIO(read_text(path), newline="").readlines()
     try:
         for skipped, line in enumerate(lines[:_LINES_ABOVE_HEADER], start=1):

@@ -3,12 +3,12 @@ from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.io.collection import Collection
-from mi_dask.io.feature_specs import array_name, parse_features
+from mi_dask.io.feature_specs import STAMPS, array_name, parse_features
 from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
 from mi_dask.io.models import save_names
 from mi_dask.io.records import save_record
-from mi_dask.io.storage import locate
+from mi_dask.io.storage import locate, write_json
 from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
 from mi_dask.jobs.two_views import inputs_of, require_rows
@@ -20,6 +20,7 @@ from mi_dask.runtime.run import Facts, Run
 from mi_dask.settings.collections import FeaturesSettings
 from mi_dask.stages.features import Supply
 from mi_dask.stages.outputs import publish_features
+from mi_dask.stages.stamps import stamps_of
 
 
 @Command
@@ -35,18 +36,21 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
     inputs = inputs_of(collection, features)
 
     def execute(run: Run) -> Report:
+        before = stamps_of(run, collection.files or ())
         supply = Supply(run, collection, features)
         (rows,) = supply.prepare((features, np.arange(len(collection))))
         require_rows(rows, 1, collection)
         readable, columns = collection.only(rows), supply.columns("rows", features, rows)
+        stamps = [before[row] for row in rows]
 
         def describe(model: UPath) -> Facts:
             save_names(model, readable.names, readable.paths)
+            write_json(model / STAMPS, stamps)
             for feature in features:
                 save_record(model / array_name(feature.label), supply.recipe(feature))
             return {}
 
-        parts = [columns.identity, labels, fingerprint(readable.names)]
+        parts = [columns.identity, labels, fingerprint([readable.names, stamps])]
         stage = run.stage("recipes", 1, parts, describe, in_model=True)
         publish_features(run, labels, columns, readable.names, stage.identity)
         run.publish_model("features", {"folder": stage.identity, "features": labels})

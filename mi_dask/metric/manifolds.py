@@ -46,9 +46,3 @@ def reconstruction_weights(edges: Edges) -> Array:
         weights[batch] = np.linalg.solve(grams, np.ones((len(grams), k, 1)))[..., 0]
     weights /= weights.sum(axis=1)[:, None]
     return weights
-
-
-MANIFOLDS: dict[str, Callable[[Edges], Array]] = {
-    "lap": heat_weights,
-    "lle": reconstruction_weights,
-}

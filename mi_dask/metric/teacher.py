@@ -10,12 +10,13 @@ import numpy as np
 
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
-from mi_dask.metric.manifolds import MANIFOLDS, Edges
+from mi_dask.metric.manifolds import Edges
 from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.precision import check_range, middle_of
 from mi_dask.numeric import Array, gram, in_memory
+from mi_dask.registry import MANIFOLDS, find
 
 # Judging by many neighbours favours metrics that lose small groups, such as one object's views.
 JUDGED_NEIGHBORS = 3
@@ -72,7 +73,7 @@ class Teacher:
     def _weigh(self, k: int) -> Array:
         squared, rows = self.graph.squared[:, :k], self.source
         edges = Edges(squared, squared.mean(dtype=float), lambda: (rows, rows, self.graph.indices))
-        return MANIFOLDS[self._options.manifold](edges)
+        return np.asarray(find(MANIFOLDS, self._options.manifold)(edges))
 
 
 class Fold(NamedTuple):

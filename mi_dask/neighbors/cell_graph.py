@@ -12,14 +12,15 @@ from mi_dask.numeric import Array, principal_axes, squared_distances
 
 _PILOT_ROWS, _SKETCH_PILOT = 512, 96
 _PILOT_DEPTH = 5  # times k
-_AXES_ROWS = 4000
+_AXES_ROWS, _AXES_VALUES = 4000, 3_000_000
 _WIDTHS = (15, 23, 31, 39, 47, 63, 95, 127, 191, 255, 383, 511, 767)  # the tail adds one
 _CELL_ROWS, _ROWS_PER_CENTRE = 380, 24
 _BATCH, _SKETCHED = 4096, 1 << 22  # queries, and values
 _TAIL_LIKENESS = 0.3  # the correlation assumed between two neighbours outside the sketch
 # The shares of true neighbours that the sketch and the probes may lose, at the least effort.
 # Offering each row to its own neighbours then finds many of them.
-_SKETCH_LOSS, _PROBE_LOSS = 0.015, 0.11
+_SKETCH_LOSS, _PROBE_LOSS = 0.015, 0.1
+_LENIENCE = 3  # on the first, before wide rows go without a sketch
 
 
 class Sketch(NamedTuple):
@@ -93,23 +94,29 @@ def _choose_sketch(
     """
 
     def nanoseconds(width: int, length: int) -> float:
-        return width * 0.2 * len(rows) ** 0.5 + length * (130 + 0.15 * rows.shape[1])
+        return float(width * 0.2 * len(rows) ** 0.5 + length * (130 + 0.15 * rows.shape[1]))
 
-    sample = rows[rng.choice(len(rows), min(len(rows), _AXES_ROWS), replace=False)]
+    count = min(_AXES_ROWS, _AXES_VALUES // min(rows.shape[1], 2048))
+    sample = rows[rng.choice(len(rows), min(len(rows), count), replace=False)]
     mean = sample.mean(axis=0)
     axes = principal_axes(sample - mean, _WIDTHS[-1]).astype(np.float32)
     centred = rows[np.column_stack([pilot, near])[:_SKETCH_PILOT]] - mean
     leading, energies = centred @ axes, np.vecdot(centred, centred)
-    best, length = None, k + 2  # for the row itself, and for rounding
+    ranks = {}  # of the true neighbours, by the width of the sketch
     for width in (w for w in _WIDTHS if w < axes.shape[1]):
         points, extras = Sketch.around(leading[..., :width], energies)
-        guesses = ((points[:, 1:] - points[:, :1]) ** 2).sum(axis=2) + extras[:, 1:]
-        ranks = guesses.argsort(axis=1).argsort(axis=1)[:, :k]
-        needed = max(int(np.quantile(ranks, 1 - loss)), k) + 2
-        is_known = needed < 0.6 * near.shape[1]  # or rows beyond the `near` ones would intrude
-        if is_known and nanoseconds(width, needed) < nanoseconds(best or rows.shape[1], length):
-            best, length = width, needed
-    return Sketch.of(rows, mean, axes[:, :best] if best else None), length
+        gaps = points[:, 1:] - points[:, :1]
+        guesses = np.vecdot(gaps, gaps) + extras[:, 1:]
+        ranks[width] = guesses.argsort(axis=1).argsort(axis=1)[:, :k]
+    for allowed in (loss, _LENIENCE * loss):
+        # Two more, for the row itself and for rounding.
+        lengths = {w: max(int(np.quantile(own, 1 - allowed)), k) + 2 for w, own in ranks.items()}
+        # Longer lists are guesses: rows beyond the `near` ones would intrude.
+        known = [option for option in lengths.items() if option[1] < 0.6 * near.shape[1]]
+        width, length = min([(rows.shape[1], k + 2), *known], key=lambda one: nanoseconds(*one))
+        if width < rows.shape[1]:
+            return Sketch.of(rows, mean, axes[:, :width]), length
+    return Sketch.of(rows, mean, None), length
 
 
 def _homes(points: Array, centres: Array) -> Array:

@@ -1,15 +1,12 @@
 """The k-nearest-neighbour graph of rows that fit in memory, by any kernel."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from mi_dask.neighbors.cell_graph import cells_graph
 from mi_dask.neighbors.duplicates import search_distinct
 from mi_dask.neighbors.exact import nearest, recall
 from mi_dask.neighbors.lists import Neighbors
-from mi_dask.neighbors.nndescent import descent_graph
 from mi_dask.numeric import Array
+from mi_dask.registry import KERNELS, find
 
 # The promise is 0.9; an estimate from RECALL_ROWS rows has a standard error near 0.005.
 ENOUGH_RECALL = 0.91
@@ -21,16 +18,14 @@ ALONE = 0.4
 _EXACT_UP_TO = 60_000  # rows; faster than compiling and running the descent
 _TOO_FEW_TO_APPROXIMATE = 1000
 
-KERNELS: dict[str, Callable[[Array, int, float, np.random.Generator], Neighbors]] = {
-    "nndescent": descent_graph,
-    "cells": cells_graph,
-}
-
 
 def attempts(kernel: str | None, rows: int) -> list[tuple[str, int]]:
-    """The kernels and efforts to try in turn until recall is enough. The last cannot fail."""
+    """The kernels and efforts to try in turn until recall is enough. The last cannot fail.
+
+    Each adds to what the earlier ones found. So a light second search mends a near miss.
+    """
     kernel = kernel or ("exact" if rows <= _EXACT_UP_TO else "nndescent")
-    approximate = [] if kernel == "exact" else [(kernel, effort) for effort in range(3)]
+    approximate = [] if kernel == "exact" else [(kernel, effort) for effort in (0, -1, 1, 2)]
     return [*approximate, ("exact", 0)]
 
 
@@ -42,7 +37,7 @@ def search_part(
     def search(distinct: Array) -> Neighbors:
         if kernel == "exact" or len(distinct) <= max(_TOO_FEW_TO_APPROXIMATE, 4 * k):
             return nearest(distinct, distinct, k, own_indices=np.arange(len(distinct)))
-        found = KERNELS[kernel](distinct, k, effort, rng)
+        found: Neighbors = find(KERNELS, kernel)(distinct, k, effort, rng)
         gaps = found.gaps()
         found.merge(nearest(distinct[gaps], distinct, k, own_indices=gaps), gaps)
         return found
@@ -56,8 +51,9 @@ def build_graph(
     """The graph and its estimated recall."""
     sample = rng.choice(len(rows), min(len(rows), RECALL_ROWS), replace=False)
     truth = nearest(rows[sample], rows, k, own_indices=sample)
+    found = Neighbors.empty(len(rows), truth.indices.shape[1])
     for name, effort in attempts(kernel, len(rows)):
-        found = search_part(rows, k, name, effort + ALONE, rng)
+        found.merge(search_part(rows, k, name, effort + ALONE, rng))
         estimate = recall(found.of(sample), truth)
         if estimate >= ENOUGH_RECALL:
             break

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster import hierarchy
 
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array
@@ -31,21 +30,32 @@ def kmeans(
 
     `assigning` may stand in for `assign`, where speed matters more than exact ties.
     """
-    starts = rng.choice(len(rows), min(count, len(rows)), replace=False)
-    centres = rows[starts]
+    centres = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)]
     for _ in range(rounds):
         cells = (assigning or partial(assign, signless=signless))(rows, centres)
-        signs = np.ones(len(rows))
-        if signless:
-            signs[np.einsum("ij,ij->i", rows, centres[cells]) < 0] = -1
-        members = sparse.csr_array((signs, (cells, np.arange(len(rows)))))
-        sizes = np.bincount(cells)
-        centres = ((members @ rows)[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32)
+        centres = means_of(cell_sums(rows, centres, cells, signless=signless))
     return centres
+
+
+def cell_sums(rows: Array, centres: Array, cells: Array, *, signless: bool) -> Array:
+    """Each cell's sum of rows, and then their number. These add up across blocks."""
+    signs = np.ones(len(rows))
+    if signless:
+        signs[np.einsum("ij,ij->i", rows, centres[cells]) < 0] = -1
+    members = sparse.csr_array((signs, (cells, np.arange(len(rows)))), (len(centres), len(rows)))
+    return np.column_stack([members @ rows, np.bincount(cells, minlength=len(centres))])
+
+
+def means_of(sums: Array) -> Array:
+    """Of the cells that are not empty."""
+    filled = sums[sums[:, -1] > 0]
+    return np.asarray(filled[:, :-1] / filled[:, -1:], np.float32)
 
 
 def chain(centres: Array) -> Array:
     """Order centres so that near ones tend to follow each other."""
+    from scipy.cluster import hierarchy  # slow to import, and only training needs it
+
     if len(centres) < 3:
         return centres
     order: Array = hierarchy.leaves_list(hierarchy.linkage(centres, "ward"))

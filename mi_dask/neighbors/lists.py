@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array, compiled, inlined
-from mi_dask.simd import prefetch
+from mi_dask.simd import lowest_bit, prefetch
 
 MISSING = -1
 
@@ -262,7 +262,7 @@ def _sift(
         for lane_start in range(0, len(products), _LANES):
             passed = _passing(row_halves, products, lane_start, bound, signless)
             while passed:
-                j = lane_start + _lowest_bit(passed)
+                j = lane_start + lowest_bit(passed)
                 passed &= passed - 1
                 sign = np.float32(-1 if signless and products[j] < 0 else 1)
                 near = row_halves[j] - sign * products[j] <= bound
@@ -283,9 +283,3 @@ def _passing(halves: Array, products: Array, start: int, bound: np.float32, sign
             bits | np.uint32(np.uint32(halves[j] - product <= bound) << np.uint32(lane))
         )
     return int(bits)
-
-
-@inlined
-def _lowest_bit(bits: int) -> int:
-    """The position of the lowest set bit, read from the exponent of its float."""
-    return int(np.float32(bits & -bits).view(np.int32) >> 23) - 127

@@ -31,7 +31,7 @@ def descent_graph(rows: Array, k: int, effort: float, rng: np.random.Generator) 
             n_neighbors=found.indices.shape[1],
             init_graph=found.indices,
             init_dist=found.squared,
-            n_iters=int(3**effort),
+            n_iters=max(int(3**effort), 1),
             random_state=int(rng.integers(2**31)),
             n_jobs=1,  # its result depends on the number of threads
         )

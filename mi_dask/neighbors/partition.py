@@ -16,8 +16,8 @@ _MOST_COPIES = (1, 2, 3, 4, 5, 6, 8, 12, 16)  # of any row
 _MARGINS = (*np.geomspace(0.02, 5, 50).tolist(), 1e9)
 _OVERFILL = 1.4
 _SAMPLE_PER_PART = 1000
-# By effort, the share of true neighbours that must meet. It caps the recall.
-_MEETING = (0.975, 0.99, 0.997)
+# By effort, the share of true neighbours that must meet. It caps an attempt's recall.
+_MEETING = {-1: 0.75, 0: 0.975, 1: 0.99, 2: 0.997}
 
 
 class Partition(NamedTuple):
@@ -34,6 +34,12 @@ class Partition(NamedTuple):
     def among(self, ranked: Neighbors) -> Array:
         indices, squared = (column[:, : self.most_copies] for column in ranked)
         return np.where(squared <= squared[:, :1] * (1 + self.margin), indices, MISSING)
+
+
+def sample_size(rows: int, part_rows: int, copies: int = _PLANNED_COPIES[-1]) -> int:
+    """Of the sample that places the centres. By default, the largest that a plan may need."""
+    parts = -(-rows * copies // part_rows)
+    return min(parts * _SAMPLE_PER_PART, max(part_rows, parts * ROWS_PER_CENTRE))
 
 
 def plan_partition(
@@ -53,8 +59,7 @@ def plan_partition(
     if rows <= part_rows:
         return Partition(pilot[:1], 1, 0)
     for planned in _PLANNED_COPIES:
-        count = -(-rows * planned // part_rows)
-        size = min(count * _SAMPLE_PER_PART, max(part_rows, count * ROWS_PER_CENTRE))
+        count, size = -(-rows * planned // part_rows), sample_size(rows, part_rows, planned)
         centres = chain(kmeans(sample(size), count, rng, rounds=15))
         own, theirs = (
             nearest(points, centres, _MOST_COPIES[-1])

@@ -17,7 +17,7 @@ from mi_dask.simd import LANES, PADDING, element, load, multiply_add, splat, sto
 
 _QUERIES = 6  # in a tile of registers
 _SPAN = 512  # rows between two looks at the bounds
-_CACHED = 1 << 16  # values of those rows, so that they stay in the second-level cache
+_CACHED = 1 << 17  # values of those rows, so that they stay in the second-level cache
 _FAR = np.float32(1e30)
 
 

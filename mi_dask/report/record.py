@@ -87,6 +87,7 @@ def write_report(folder: UPath, report: Report) -> None:
 def read_report(run: str | PathLike[str]) -> Report:
     """The report of a finished run."""
     stored = read_json(locate(fspath(run)) / "report.json")
-    if not isinstance(stored, dict) or stored.pop("format", None) != FORMAT:
+    names = [field.name for field in fields(Report)]
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT or names - stored.keys():
         raise InputError(f"{redact(run)} has no report that this release of mi-dask can read.")
-    return Report(**{field.name: stored[field.name] for field in fields(Report)})
+    return Report(**{name: stored[name] for name in names})

@@ -17,7 +17,7 @@ from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.io import storage
 from mi_dask.runtime.checks import Requirements, check_workers, versions
 from mi_dask.runtime.folder import check_outside, claim, finished_stages
-from mi_dask.runtime.local import core_count, names_cluster
+from mi_dask.runtime.local import core_count, default_client, names_cluster
 from mi_dask.runtime.plan import Plan, Projected, UnfinishedError, actions
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import Run
@@ -62,7 +62,7 @@ class Command(Generic[_Settings, _Outcome]):
         self, settings: _Settings, client: Client | None = None, progress: Progress | None = None
     ) -> _Outcome:
         job = self._checked(settings)
-        with open_run(job, settings, client, progress) as run:
+        with open_run(job, settings, client or default_client(settings), progress) as run:
             return job.execute(run)
 
     def plan(self, settings: _Settings) -> Plan:
@@ -82,6 +82,7 @@ class Command(Generic[_Settings, _Outcome]):
         """Hand the whole job to an existing cluster, and return its run's folder."""
         from mi_dask.runtime.detach import detach
 
+        client = client or default_client(settings)
         if client is None and not names_cluster(settings):
             raise InputError("--detach needs an existing cluster: give --scheduler.")
         job, status = self._checked(settings), Status(settings.command, uuid.uuid4().hex, "queued")

@@ -1,5 +1,9 @@
 """What can be known of where a job runs without importing Dask's scheduler, which is slow."""
 
+import sys
+from contextlib import suppress
+from typing import Any
+
 import dask.config
 from dask.system import CPU_COUNT
 
@@ -14,6 +18,15 @@ def core_count() -> int:
 def scheduler_address(settings: BatchSettings) -> str | None:
     configured = None if settings.workers else dask.config.get("scheduler-address", None)
     return settings.scheduler or configured
+
+
+def default_client(settings: BatchSettings) -> Any:
+    """The one that a notebook has started, unless the settings say where to run."""
+    is_open = not (settings.workers or settings.scheduler or settings.scheduler_file)
+    if is_open and (distributed := sys.modules.get("distributed")):
+        with suppress(ValueError):
+            return distributed.default_client()
+    return None
 
 
 def names_cluster(settings: BatchSettings) -> bool:

@@ -85,6 +85,10 @@ class Run:
         self.stages.append(Stage(name, folder, record["facts"], record["seconds"], size, reused))
         return self.stages[-1]
 
+    @property
+    def is_dry(self) -> bool:
+        return self.monitor is None
+
     def elapsed(self) -> float:
         return time.perf_counter() - self.started
 
@@ -110,7 +114,7 @@ class Run:
         return storage.read_json(self.folder / "model" / MANIFEST) or {}
 
     def publish_model(self, job: str, content: Facts) -> None:
-        if self.monitor:
+        if not self.is_dry:
             self.before_replacing()
             write_manifest(self.folder / "model", job, content)
 

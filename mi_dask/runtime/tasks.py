@@ -67,18 +67,15 @@ class Tasks:
         self.progress.start(label, len(items))
         return self._run(label, function, items, combine)[0]
 
+    def passes(self, label: str, items: Sequence[_Item], count: int) -> Total:
+        """Adds up ``share(item)`` over the items, shown as one step for all its `count` passes."""
+        self.progress.start(label, count * len(items))
+        return lambda share: self._run(label, share, items, operator.add)[0]
+
     def total(self, label: str, columns: Sequence[Rows], passes: int) -> Total:
-        """The `Total` over the blocks of `columns`, shown as one step for all its `passes`."""
-        blocks = columns[0].blocks()
-        self.progress.start(label, passes * len(blocks))
-
-        def add_up(share: Callable[..., Array]) -> Array:
-            sums: list[Array] = self._run(
-                label, partial(_share_of, share, columns), blocks, operator.add
-            )
-            return sums[0]
-
-        return add_up
+        """The same over the blocks of `columns`."""
+        add_up = self.passes(label, columns[0].blocks(), passes)
+        return lambda share: add_up(partial(_share_of, share, columns))
 
     def _run(
         self,

@@ -5,10 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mi_dask.errors import InputError, unknown
+from mi_dask.registry import KERNELS, MANIFOLDS
 from mi_dask.settings.fields import AsPath, Count, Shown, one_of
 
-Kernel = Literal["nndescent", "cells", "exact"]
-Manifold = Literal["lap", "lle"]
+SEARCHES = (*KERNELS, "exact")
+
 Solver = Literal["chunked", "eigenfunction"]
 Scaling = Literal["auto", "unit", "weighted"]
 
@@ -82,7 +83,7 @@ class BatchSettings(Settings):
 
 
 class KernelSettings(BatchSettings):
-    graph: Annotated[Kernel | None, one_of("kernel", Kernel)] = None
+    graph: Annotated[str | None, one_of("kernel", SEARCHES), Shown("|".join(SEARCHES))] = None
     """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
 
     part_rows: Annotated[Count, Field(ge=1000)] = 500_000
@@ -90,7 +91,7 @@ class KernelSettings(BatchSettings):
 
 
 class MetricSettings(KernelSettings):
-    manifold: Annotated[Manifold, one_of("manifold", Manifold)] = "lap"
+    manifold: Annotated[str, one_of("manifold", MANIFOLDS), Shown("|".join(MANIFOLDS))] = "lap"
     """The graph's weights: Laplacian eigenmaps or locally linear embedding."""
 
     solver: Annotated[Solver, one_of("solver", Solver)] = "chunked"

@@ -50,7 +50,7 @@ def short_count(count: int) -> str:
 
 
 def one_of(kind: str, names: Any) -> BeforeValidator:
-    """Reads one of the Literal type `names`, in any letter case."""
+    """Reads one of the `names`, a Literal type or a collection, in any letter case."""
     return BeforeValidator(lambda value: None if value is None else _name(kind, names, value))
 
 
@@ -85,8 +85,9 @@ def range_within(lowest: float, highest: float) -> BeforeValidator:
 
 
 def _name(kind: str, names: Any, value: object) -> str:
-    if (name := str(value).strip().lower()) not in get_args(names):
-        raise unknown(kind, str(value), get_args(names))
+    known = get_args(names) or names
+    if (name := str(value).strip().lower()) not in known:
+        raise unknown(kind, str(value), known)
     return name
 
 

@@ -13,10 +13,11 @@ from mi_dask.io.models import save_names
 from mi_dask.io.records import save_record
 from mi_dask.io.rows import Layout, Rows
 from mi_dask.neighbors.cells import CellIndex, cell_count
-from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, kmeans
+from mi_dask.neighbors.kmeans import assign
 from mi_dask.numeric import Array
-from mi_dask.runtime.identity import fingerprint, random_stream
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
+from mi_dask.stages.centres import fit_centres
 from mi_dask.stages.features import Columns, derive_rows
 from mi_dask.stages.graph import Sample, find_truth
 from mi_dask.stages.imitation import Learned
@@ -36,7 +37,8 @@ def index_collection(
     identity, points = derive_rows(run, "points", target, learned.embedding, learned.stage.identity)
 
     def build(folder: UPath) -> Facts:
-        centres = run.tasks.call("choosing cells", partial(_fit_cells, points, run.seed))
+        count = cell_count(len(points)) if len(points) > _EXACT_UP_TO else 1
+        centres = fit_centres(run, "choosing cells", points, count, folder / SCRATCH)
         layout = Layout.of(len(points), 4 * points.shape[1])
         stored = Rows.create(folder / POINTS, points.shape, np.float32, layout)
         outputs = [stored, Rows.create(folder / ROWS, (len(points),), np.int32, layout)]
@@ -57,12 +59,6 @@ def index_collection(
 
     names = fingerprint([list(collection.names), collection.paths, [r and r.name for r in recipes]])
     return run.stage("index", 1, [identity, names, run.seed], build, in_model=True)
-
-
-def _fit_cells(points: Rows, seed: int) -> Array:
-    count = cell_count(len(points)) if len(points) > _EXACT_UP_TO else 1
-    rng = random_stream(seed, "index")
-    return kmeans(points.sample(count * ROWS_PER_CENTRE, rng), count, rng, rounds=5)
 
 
 def _produce(points: Rows, centres: Array, block: slice) -> tuple[Array, list[Array]]:

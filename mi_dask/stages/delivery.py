@@ -13,9 +13,8 @@ from upath import UPath
 from mi_dask.io.rows import Layout, Rows
 from mi_dask.numeric import Array
 from mi_dask.runtime.tasks import Tasks
+from mi_dask.stages.samples import Fetched
 from mi_dask.stages.shuffle import FAN_IN, Runs, kind_of, size_of
-
-Parcel = Callable[[], list[Array]]  # the wanted rows of each array
 
 
 def deliver(
@@ -24,7 +23,7 @@ def deliver(
     wishes: Sequence[Callable[[], Array]],
     most: int,
     scratch: UPath,
-) -> list[Parcel]:
+) -> list[Fetched]:
     """A parcel for each wish, which gives at `most` so many ascending row numbers."""
     blocks, layout = arrays[0].blocks(), arrays[0].layout
     roomy = Layout(16 * layout.block, 16 * layout.chunk)  # an order is two numbers

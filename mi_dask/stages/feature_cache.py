@@ -133,7 +133,7 @@ def fill_caches(
 
 def drop_stale(run: Run, caches: Sequence[FeatureCache], keys: Sequence[str]) -> None:
     """Delete the segments that hold none of the current images."""
-    for cache in caches if run.monitor else ():
+    for cache in () if run.is_dry else caches:
         live = {cache.places[key].segment for key in keys if key in cache.places}
         for segment in cache.costs.keys() - live:
             run.before_replacing()

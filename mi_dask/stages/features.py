@@ -17,6 +17,7 @@ from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.stages import feature_cache
 from mi_dask.stages.feature_cache import FeatureCache
+from mi_dask.stages.stamps import refuse_edited
 
 _Reader = Callable[[], Array]
 
@@ -43,6 +44,7 @@ class Supply:
 
     def __init__(self, run: Run, collection: Collection, features: Sequence[Feature]) -> None:
         self._run, self._collection = run, collection
+        refuse_edited(run, collection.files or (), features)
         self.extracted = 0  # images that were not in the cache
         self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
         recipes = {f.recipe.name: f.recipe for f in features if f.recipe and not f.array}

@@ -11,12 +11,20 @@ from mi_dask.io.rows import Rows, load, save
 from mi_dask.neighbors.exact import recall
 from mi_dask.neighbors.graph import ENOUGH_RECALL, RECALL_ROWS, attempts
 from mi_dask.neighbors.lists import Neighbors
-from mi_dask.neighbors.partition import Partition, plan_partition
+from mi_dask.neighbors.partition import Partition, plan_partition, sample_size
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
-from mi_dask.stages.graph_search import Search, StoredNeighbors, search_exactly, search_in_parts
+from mi_dask.stages.graph_search import (
+    Search,
+    StoredNeighbors,
+    search_exactly,
+    search_in_parts,
+    set_aside,
+)
+from mi_dask.stages.samples import Fetched, fetch
 
+_NEAR_MISS = 0.85
 _PILOT_ROWS = 600
 _PILOT_NEIGHBORS = 10
 _PART_BYTES = 1 << 30
@@ -47,6 +55,14 @@ class Sample(NamedTuple):
     truth: Neighbors
 
 
+class _Pilot(NamedTuple):
+    """Random rows to place centres among, and some rows with their true neighbours."""
+
+    rows: Fetched
+    random: Array  # places among the rows
+    near: Array  # the same, with each query before its neighbours
+
+
 def build_graph(
     run: Run, rows: Rows, identity: str, k: int, kernel: str | None, part_rows: int
 ) -> Graph:
@@ -58,9 +74,13 @@ def build_graph(
     def build(folder: UPath) -> Facts:
         lists = StoredNeighbors.create(folder, len(rows), k, rows.layout)
         if ladder[0][0] != "exact":
-            pilot, check = find_truth(run, rows, k, folder / SCRATCH / "sample")
+            known, check = find_truth(run, rows, k, folder / SCRATCH / "sample")
+            pilot = _fetch_pilot(run, rows, known, part_rows, folder / SCRATCH / "pilot")
+        earlier, estimate = None, 0.0
         for name, effort in ladder:
-            search = Search(rows, lists, name, effort, run.seed)
+            if effort < 0 and estimate < _NEAR_MISS:
+                continue
+            search = Search(rows, lists, name, effort, run.seed, earlier)
             if name == "exact":
                 sums, estimate, split = search_exactly(run.tasks, search), 1.0, {}
                 break
@@ -78,6 +98,7 @@ def build_graph(
             if estimate >= ENOUGH_RECALL:
                 break
             run.tasks.progress.say(f"recall is {estimate:.3f}: searching harder")
+            earlier = set_aside(run.tasks, lists, folder / SCRATCH / f"found-{effort}")
         means = (sums / len(rows)).tolist()
         return {
             "kernel": name,
@@ -133,20 +154,27 @@ def _merged(first: Neighbors, second: Neighbors) -> Neighbors:
     return both
 
 
-def _plan(search: Search, part_rows: int, pilot: Sample) -> Facts | None:
-    """As plain values, which the journal keeps: another processor might plan otherwise."""
-    rng = random_stream(search.seed, "partition", search.effort)
-    k = pilot.truth.indices.shape[1]
+def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: UPath) -> _Pilot:
+    k, rng = known.truth.indices.shape[1], random_stream(run.seed, "pilot")
     ranks = np.unique(np.linspace(0, k - 1, _PILOT_NEIGHBORS).round().astype(int))
-    pool, places = search.rows.pool(np.column_stack([pilot.indices, pilot.truth.indices[:, ranks]]))
+    near = np.column_stack([known.indices, known.truth.indices[:, ranks]])
+    random = rng.permutation(rows.sample_indices(sample_size(len(rows), part_rows), rng))
+    wanted = np.union1d(near, random)
+    places = (np.searchsorted(wanted, some) for some in (random, near))
+    return _Pilot(fetch(run.tasks, [rows], wanted, scratch), *places)
+
+
+def _plan(search: Search, part_rows: int, pilot: _Pilot) -> Facts | None:
+    """As plain values, which the journal keeps: another processor might plan otherwise."""
+    (pool,) = pilot.rows()
     partition = plan_partition(
-        partial(search.rows.sample, rng=rng),
+        lambda count: pool[pilot.random[:count]],
         len(search.rows),
         part_rows,
-        pool[places[:, 0]],
-        pool[places[:, 1:]],
+        pool[pilot.near[:, 0]],
+        pool[pilot.near[:, 1:]],
         search.effort,
-        rng,
+        search.stream("partition"),
     )
     return partition and partition._asdict() | {"centres": partition.centres.tolist()}
 

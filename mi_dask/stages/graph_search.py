@@ -52,6 +52,17 @@ class Search:
     kernel: str
     effort: int
     seed: int
+    earlier: StoredNeighbors | None = None  # what other attempts have found
+
+    def stream(self, purpose: str, *numbers: int) -> np.random.Generator:
+        return random_stream(self.seed, f"{purpose} at effort {self.effort}", *numbers)
+
+
+def set_aside(tasks: Tasks, lists: StoredNeighbors, scratch: UPath) -> StoredNeighbors:
+    """A copy. A task that rewrote the lists which it reads could not be repeated."""
+    copy = StoredNeighbors.create(scratch, len(lists.indices), lists.k, lists.indices.layout)
+    tasks.map("keeping what was found", partial(_copy, lists, copy), lists.indices.blocks())
+    return copy
 
 
 def search_exactly(tasks: Tasks, search: Search) -> Array:
@@ -87,6 +98,10 @@ def search_in_parts(
     return sums, float(sizes.sum() / len(rows))
 
 
+def _copy(lists: StoredNeighbors, copy: StoredNeighbors, block: slice) -> None:
+    copy.write(block.start, lists.read([block]))
+
+
 def _deal(rows: Rows, partition: Partition, copies: Runs, work: tuple[int, slice]) -> None:
     number, block = work
     values = rows[block]
@@ -99,7 +114,7 @@ def _search_part(
     search: Search, effort: float, copies: Runs, lists: Runs, work: tuple[int, list[slice]]
 ) -> None:
     number, spans = work
-    rng, k = random_stream(search.seed, "part", search.effort, number), search.output.k
+    rng, k = search.stream("part", number), search.output.k
     originals = copies.columns[1].join(spans)
     found = search_part(copies.columns[0].join(spans), k, search.kernel, effort, rng)
     found = Neighbors(originals[found.indices], found.squared)
@@ -114,6 +129,8 @@ def _merge(search: Search, lists: Runs, work: tuple[slice, list[slice]]) -> Arra
     indices, squared, originals = lists.read(spans)
     found = Neighbors.empty(block.stop - block.start, search.output.k)
     found.merge(Neighbors(indices, squared), originals - block.start)
+    if search.earlier:
+        found.merge(search.earlier.read([block]))
     return _complete(search, block, found)
 
 

@@ -9,10 +9,10 @@ from mi_dask.io.rows import Rows
 from mi_dask.io.sr_models import MEMORIES, POINTS, save_examples
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import cell_count
-from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, kmeans
+from mi_dask.neighbors.kmeans import assign
 from mi_dask.numeric import Array
-from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
+from mi_dask.stages.centres import fit_centres
 from mi_dask.stages.patch_metric import ChosenMetric
 from mi_dask.stages.patches import PatchSet
 from mi_dask.stages.regressors import Regressors
@@ -33,8 +33,9 @@ def index_patches(
 
     def build(folder: UPath) -> Facts:
         features = patches.features
-        fit = partial(_fit_cells, features, metric, run.seed)
-        centres = run.tasks.call(f"choosing cells for {method}", fit)
+        label, count = f"choosing cells for {method}", cell_count(len(features))
+        embed = partial(points_of, metric=metric)
+        centres = fit_centres(run, label, features, count, folder / SCRATCH, embed, signless=True)
         predictor = predictor_for(weights)
         produce = partial(_produce, features, patches.residuals, metric, predictor, centres)
         _, examples = run.tasks.call(
@@ -67,12 +68,6 @@ def index_patches(
 
     inputs = [part and part.stage.identity for part in (patches, chosen, regressors)]
     return run.stage(f"index-{method}", 1, inputs, build, in_model=True)
-
-
-def _fit_cells(features: Rows, metric: Metric | None, seed: int) -> Array:
-    rng, count = random_stream(seed, "index"), cell_count(len(features))
-    sample = points_of(features.sample(count * ROWS_PER_CENTRE, rng), metric)
-    return kmeans(sample, count, rng, rounds=5, signless=True)
 
 
 def _produce(

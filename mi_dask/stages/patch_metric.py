@@ -9,12 +9,14 @@ from upath import UPath
 from mi_dask.io.models import load_metric, save_metric
 from mi_dask.metric.solve import SCALINGS, Metric, solve
 from mi_dask.runtime.identity import random_stream
-from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.patches import PatchSet
 from mi_dask.stages.regressors import Regressors
+from mi_dask.stages.samples import Fetched, fetch
 from mi_dask.stages.scatter import ALL, TRAINING, Scatters
 from mi_dask.superres.examples import held_out_psnr
 from mi_dask.superres.predictors import Predictor, predictor_for
+from mi_dask.superres.sampling import Patches
 
 _SAMPLE, _MOST_QUERIES, _FEWEST = 120_000, 16_000, 50
 
@@ -42,7 +44,10 @@ def choose_metric(
         if len(candidates) > 1:
             predictor = predictor_for(regressors.weights if regressors else None)
             metrics = [solve(scatters.of(k, TRAINING), name) for k, name in candidates]
-            judge = partial(_judge, patches, predictor, run.seed)
+            drawn = patches.held_out.sample_indices(_SAMPLE, random_stream(run.seed, "judges"))
+            columns = [patches.features, patches.residuals, patches.lengths, patches.held_out]
+            sample = fetch(run.tasks, columns, drawn, folder / SCRATCH / "sample")
+            judge = partial(_judge, sample, predictor, run.seed)
             scores = run.tasks.map(f"choosing the metric of {method}", judge, metrics)
         neighbors, name = candidates[int(np.argmax([score or 0 for score in scores]))]
         save_metric(folder, solve(scatters.of(neighbors, ALL), name))
@@ -60,11 +65,10 @@ def choose_metric(
     return ChosenMetric(stage, load_metric(stage.folder))
 
 
-def _judge(patches: PatchSet, predictor: Predictor, seed: int, metric: Metric) -> float | None:
-    rng = random_stream(seed, "choice")
-    sample = patches.held_out.sample_indices(_SAMPLE, rng)
-    held = patches.held_out.take(sample)
+def _judge(sample: Fetched, predictor: Predictor, seed: int, metric: Metric) -> float | None:
+    *columns, held = sample()
     if min(held.sum(), (~held).sum()) < _FEWEST:
         return None
-    unseen = np.sort(rng.permutation(sample[held])[:_MOST_QUERIES])
-    return held_out_psnr(predictor, metric, patches.take(sample[~held]), patches.take(unseen))
+    queries = random_stream(seed, "choice").permutation(np.flatnonzero(held))[:_MOST_QUERIES]
+    known, unseen = (Patches(*(column[rows] for column in columns)) for rows in (~held, queries))
+    return held_out_psnr(predictor, metric, known, unseen)

@@ -17,7 +17,6 @@ from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.shuffle import write_by_cell
 from mi_dask.stages.survey import Survey, Viewer, ViewSpec
 from mi_dask.superres.patches import PATCH
-from mi_dask.superres.sampling import Patches
 
 _HELD_OUT_SHARE = 5  # one image in so many
 _PILOT_VIEWS = 128
@@ -39,11 +38,6 @@ class PatchSet:
     @property
     def source(self) -> Rows:
         return UnitRows(**vars(self.residuals))
-
-    def take(self, indices: Array) -> Patches:
-        return Patches(
-            *(rows.take(indices) for rows in (self.features, self.residuals, self.lengths))
-        )
 
 
 class _Draw(NamedTuple):

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 from upath import UPath
 
-from mi_dask.io.rows import Rows, load, save
+from mi_dask.io.rows import load, save
 from mi_dask.neighbors.kmeans import kmeans
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
-from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.patches import PatchSet
+from mi_dask.stages.samples import Fetched, fetch
 from mi_dask.superres import jor
 
 _START_PATCHES, _START_ROUNDS = 50_000, 20
@@ -25,8 +26,9 @@ class Regressors:
 
 def fit_regressors(run: Run, patches: PatchSet) -> Regressors:
     def build(folder: UPath) -> Facts:
-        start = partial(_starting_centres, patches.features, run.seed)
-        centres = run.tasks.call("clustering patches", start)
+        drawn = patches.features.sample_indices(_START_PATCHES, random_stream(run.seed, "start"))
+        sample = fetch(run.tasks, [patches.features], drawn, folder / SCRATCH / "sample")
+        centres = run.tasks.call("clustering patches", partial(_starting_centres, sample, run.seed))
         energy = run.tasks.total("weighing patches", [patches.lengths], 1)(_energy)
         columns = [patches.features, patches.residuals, patches.lengths]
         total = run.tasks.total("fitting regressors", columns, jor.ROUNDS + 1)
@@ -38,10 +40,9 @@ def fit_regressors(run: Run, patches: PatchSet) -> Regressors:
     return Regressors(stage, load(stage.folder / "regressors"))
 
 
-def _starting_centres(features: Rows, seed: int) -> Array:
+def _starting_centres(sample: Fetched, seed: int) -> Array:
     rng = random_stream(seed, "regressors")
-    sample = features.sample(_START_PATCHES, rng)
-    return kmeans(sample, jor.REGRESSORS, rng, rounds=_START_ROUNDS, signless=True)
+    return kmeans(sample()[0], jor.REGRESSORS, rng, rounds=_START_ROUNDS, signless=True)
 
 
 def _energy(lengths: Array) -> Array:

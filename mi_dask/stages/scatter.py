@@ -10,13 +10,15 @@ from upath import UPath
 from mi_dask.io.rows import Rows, load, save, spans_of
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
-from mi_dask.metric.manifolds import MANIFOLDS, Edges
+from mi_dask.metric.manifolds import Edges
 from mi_dask.numeric import Array
+from mi_dask.registry import MANIFOLDS, find
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.settings.common import MetricSettings
-from mi_dask.stages.delivery import Parcel, deliver
+from mi_dask.stages.delivery import deliver
 from mi_dask.stages.graph import Graph, build_graph
 from mi_dask.stages.graph_search import StoredNeighbors
+from mi_dask.stages.samples import Fetched
 
 ALL, TRAINING = 0, 1
 _MOST_EDGES, _MOST_GATHERED = 6_000_000, 1 << 28  # for one task; the second counts values
@@ -77,7 +79,7 @@ def sum_over_graph(
         edges = min(_MOST_EDGES, _MOST_GATHERED // width) if is_large else _MOST_EDGES
         step = max(1, min(views.target.layout.block, edges // lists.k))
         spans = spans_of(len(views.target), step)
-        parcels: Sequence[Parcel | None] = [None] * len(spans)
+        parcels: Sequence[Fetched | None] = [None] * len(spans)
         if is_large and len(views.target.blocks()) > _BLOCKS_READ_DIRECTLY:
             wishes = [partial(_wanted, lists, span) for span in spans]
             parcels = deliver(run.tasks, arrays, wishes, step * lists.k, folder / SCRATCH)
@@ -110,7 +112,7 @@ def _graph_share(
     lists: StoredNeighbors,
     manifold: str,
     scales: dict[int, float],
-    work: tuple[slice, Parcel | None],
+    work: tuple[slice, Fetched | None],
 ) -> Array:
     span, parcel = work
     found, target, held = lists.read([span]), views.target[span], views.held(span)
@@ -121,7 +123,7 @@ def _graph_share(
     )
     shares = []
     for k, scale in scales.items():
-        weights = MANIFOLDS[manifold](Edges(found.squared[:, :k], scale, source))
+        weights = find(MANIFOLDS, manifold)(Edges(found.squared[:, :k], scale, source))
         remainder = unexplained(target, pool, places, weights)
         shares.append([scatter_of(target, remainder), scatter_of(target[~held], remainder[~held])])
     return np.array(shares)

@@ -29,7 +29,7 @@ def match(large: Array, small: Array) -> Match:
     down, right = (
         np.subtract(np.unravel_index(agreement.argmax(), agreement.shape), small.shape) + 1
     )
-    moved, still = _likeness(*smooth, down, right), _likeness(*smooth, 0, 0)
+    moved, still = (_likeness(smooth[0], smooth[1], *shift) for shift in ((down, right), (0, 0)))
     if max(moved, still) < 0.7:
         return Match(fault="the two show different things")
     if 1 - moved < 0.5 * (1 - still) - 1e-3:  # along a straight edge every shift fits alike

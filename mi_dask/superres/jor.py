@@ -39,8 +39,8 @@ def errors_of(regressors: Array, features: Array, residuals: Array) -> Array:
     # With regressors innermost, one vector holds a pixel's predictions by all of them.
     stacked = pad_columns(regressors.transpose(2, 1, 0))
     squared = np.empty((len(features) + _ROWS, stacked.shape[2]), np.float32)
-    rows = (np.require(one, np.float32, ["C", "W"]) for one in (features, residuals))
-    _squared_errors(stacked, *rows, squared)
+    x, y = (np.require(one, np.float32, ["C", "W"]) for one in (features, residuals))
+    _squared_errors(stacked, x, y, squared)
     errors: Array = np.sqrt(squared[: len(features), :count] / pixels)
     return errors
 

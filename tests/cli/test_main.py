@@ -5,19 +5,13 @@ import time
 import numpy as np
 import psutil
 import pytest
-from click.testing import CliRunner
-from support import computed, manifold, quality_of, write_scenes
+from support import computed, manifold, quality_of
+from untidy import invoke
 
 from mi_dask import SrSettings, read_report, sr
-from mi_dask.cli.main import COMMANDS, main
+from mi_dask.cli.main import COMMANDS
 
 COMMAND = [sys.executable, "-m", "mi_dask"]
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(
-        main, [str(argument) for argument in arguments], catch_exceptions=False
-    )
 
 
 @pytest.mark.parametrize("settings", COMMANDS)
@@ -63,16 +57,6 @@ def test_the_command_line_overrides_a_config_on_an_existing_cluster(client, tmp_
     assert result.exit_code == 0
     assert result.stdout.split() == ["dataset", "method", "recall", "rows", "exact", "1.000"]
     assert read_report(tmp_path / "run").settings["neighbors"] == 7
-
-
-def test_an_unreadable_file_is_named_and_the_rest_finished(client, tmp_path):
-    folder = write_scenes(tmp_path / "images", [0])
-    (folder / "empty.jpg").touch()
-    cluster = ["--scheduler", client.scheduler.address, "--out", tmp_path / "run"]
-    result = invoke("sr", "--test", folder, "--method", "bicubic", *cluster)
-    assert result.exit_code == 1
-    assert "empty.jpg: the file is empty" in result.stderr
-    assert "bicubic" in result.stdout
 
 
 def test_a_killed_run_on_one_worker_resumes_to_the_scores_of_two(client, scenes, tmp_path):

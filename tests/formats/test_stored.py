@@ -1,7 +1,7 @@
 """Runs stored by earlier releases must open, whole, and answer as they did.
 
-Each archive holds a run of every job on drawn images, and what each answered when it was made.
-A new format gets a new archive, from `python tests/stored_runs.py`. Old ones never change.
+The archives hold runs of every job on drawn images, and what each answered when it was made.
+A new format gets new archives, from `python tests/stored_runs.py`. Old ones never change.
 """
 
 import json
@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from stored_runs import answers_of
+from stored_runs import answers_of, layered_answers_of
 
 from mi_dask import InputError, Upscaler, read_report
 
@@ -26,6 +26,14 @@ def test_models_answer_as_they_did(stored):
     expected, found = json.loads((stored / "answers.json").read_bytes()), answers_of(stored)
     for name, values in expected.items():
         assert found[name] == pytest.approx(values, abs=2e-3), name
+
+
+@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("layers-*.tar.xz")))
+def test_cascades_answer_as_they_did(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    expected = json.loads((tmp_path / "answers.json").read_bytes())
+    for name, values in layered_answers_of(tmp_path).items():
+        assert values == pytest.approx(expected[name], abs=2e-3), name
 
 
 def test_reports_open_whole(stored):

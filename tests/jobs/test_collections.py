@@ -138,6 +138,18 @@ def test_a_features_run_is_joined_by_image(client, indexed, tmp_path):
     assert search(tmp_path / "run", query).rows == search(indexed[1], query).rows
 
 
+def test_a_features_run_is_refused_for_an_image_that_was_edited_since(client, tmp_path):
+    images = write_textures(tmp_path / "images", range(9))
+    extraction = mi_dask.FeaturesSettings(images=images, features="lbp", out=tmp_path / "f")
+    options = {"target": tmp_path / "f", "source": tmp_path / "f", "out": tmp_path / "run"}
+    mi_dask.extract_features(extraction, client)
+    shutil.copy(images / "kind1/001.png", images / "kind0/000.png")
+    with pytest.raises(InputError, match=r"000\.png has changed since"):
+        imitate(client, **options)
+    assert mi_dask.extract_features(extraction, client).details["extracted"] == 1
+    assert imitate(client, **options).details["sample"] == 9
+
+
 @pytest.mark.parametrize(
     "options", [{"method": "mi-kernel"}, {"solver": "eigenfunction", "method": "mi"}]
 )

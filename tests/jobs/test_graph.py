@@ -8,11 +8,11 @@ from mi_dask import GraphSettings, InputError, graph
 
 @pytest.fixture
 def search(client, tmp_path):
-    def search(rows, **options):
+    def search(rows, out="run", **options):
         np.save(tmp_path / "rows.npy", rows)
-        settings = GraphSettings(array=tmp_path / "rows.npy", out=tmp_path / "run", **options)
+        settings = GraphSettings(array=tmp_path / "rows.npy", out=tmp_path / out, **options)
         report = graph(settings, client)
-        stored = zarr.open_group(tmp_path / "run" / "graph.zarr", mode="r")
+        stored = zarr.open_group(tmp_path / out / "graph.zarr", mode="r")
         return report, stored["indices"][:], stored["distances"][:]
 
     return search
@@ -35,8 +35,17 @@ def test_low_recall_makes_it_search_harder(search, monkeypatch, enough, kernel):
     rows = np.random.default_rng(0).normal(size=(6000, 10))
     report, indices, distances = search(rows, graph="cells", part_rows=3000, neighbors=10)
     facts = report.details["graph"]
-    assert (facts["kernel"], facts["effort"] > 0) == (kernel, kernel == "cells")
+    assert (facts["kernel"], facts["effort"] != 0) == (kernel, kernel == "cells")
     assert checked_recall(rows, indices, distances) >= enough - 0.01
+
+
+def test_a_near_miss_is_mended_by_a_light_search(search, monkeypatch):
+    rows, options = manifold(6000, 24), {"graph": "cells", "part_rows": 3000, "neighbors": 10}
+    first = search(rows, **options)[0].details["graph"]
+    monkeypatch.setattr("mi_dask.stages.graph.ENOUGH_RECALL", first["recall"] + 1e-4)
+    report, indices, distances = search(2 * rows, **options, out="again")
+    assert (first["effort"], report.details["graph"]["effort"]) == (0, -1)
+    assert checked_recall(2 * rows, indices, distances, 6000) > first["recall"]
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1, 0), (1e-40, 0), (1e60, 0), (1, 1e9)])

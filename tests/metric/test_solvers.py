@@ -6,16 +6,17 @@ from support import label_agreement, two_views
 
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import fit_eigenfunctions
-from mi_dask.metric.manifolds import MANIFOLDS, Edges
+from mi_dask.metric.manifolds import Edges
 from mi_dask.metric.solve import solve
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import in_memory
+from mi_dask.registry import MANIFOLDS, find
 
 
 def weighted_graph(source, manifold, k=10):
     graph = nearest(source, source, k, own_indices=np.arange(len(source)))
     edges = Edges(graph.squared, graph.squared.mean(), lambda: (source, source, graph.indices))
-    return graph.indices, MANIFOLDS[manifold](edges)
+    return graph.indices, find(MANIFOLDS, manifold)(edges)
 
 
 def scatter_for(target, indices, weights):

@@ -3,10 +3,8 @@ from typing import get_args
 import pytest
 
 from mi_dask import InputError, SrSettings
-from mi_dask.metric.manifolds import MANIFOLDS
 from mi_dask.metric.solve import SCALINGS
-from mi_dask.neighbors.graph import KERNELS
-from mi_dask.settings.common import Kernel, Manifold, Scaling
+from mi_dask.settings.common import Scaling
 
 
 @pytest.mark.parametrize(
@@ -45,6 +43,4 @@ def test_mistakes_are_named(values, message):
 
 
 def test_the_options_offer_what_the_methods_have():
-    assert set(get_args(Kernel)) == {*KERNELS, "exact"}
-    assert set(get_args(Manifold)) == set(MANIFOLDS)
     assert set(get_args(Scaling)) == {*SCALINGS, "auto"}

@@ -2,8 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from upath import UPath
 
 from mi_dask.io.rows import Layout, Rows

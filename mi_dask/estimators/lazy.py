@@ -1,0 +1,64 @@
+"""Applying a model to a Dask array lazily, and to a Zarr array a block at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import zarr
+from dask.base import is_dask_collection
+from dask.delayed import delayed
+
+from mi_dask.errors import InputError
+from mi_dask.numeric import Array
+
+_Function = Callable[[Array], Array]
+
+
+def is_chunked(values: object) -> bool:
+    return isinstance(values, zarr.Array) or is_dask_collection(values)
+
+
+def map_rows(function: _Function, rows: Any) -> Any:
+    """For a `function` that treats each row by itself."""
+    import dask.array as da  # slow to import
+
+    blocks = da.asarray(rows) if is_dask_collection(rows) else da.from_zarr(rows)
+    if blocks.ndim != 2:
+        raise InputError(f"give one row for each sample, not an array of shape {blocks.shape}.")
+    blocks = blocks.rechunk({1: -1}) if blocks.numblocks[1] > 1 else blocks
+    nothing = function(np.ones((1, blocks.shape[1]), blocks.dtype))[:0]
+    mapped = blocks.map_blocks(
+        _apply,
+        _as_one_task(lambda block: function(block) if len(block) else nothing),
+        chunks=(blocks.chunks[0], *nothing.shape[1:]),
+        drop_axis=[1] if nothing.ndim == 1 else [],
+        meta=nothing,
+    )
+    return mapped if is_dask_collection(rows) else mapped.compute(scheduler="sync")
+
+
+def map_tiles(function: _Function, image: Any, reach: int, scale: int) -> Any:
+    """For a `function` that enlarges an image, and looks no farther than `reach` pixels."""
+    import dask.array as da  # slow to import
+
+    whole = {axis: -1 for axis, side in enumerate(image.shape) if axis == 2 or side <= reach}
+    image = image.rechunk(whole)
+    depths = {axis: 0 if axis in whole else reach for axis in range(image.ndim)}
+    tiles = da.overlap.overlap(image, depths, "none")
+    chunks = [tuple(side * scale for side in sides) for sides in tiles.chunks[:2]]
+    large = tiles.map_blocks(
+        _apply,
+        _as_one_task(function),
+        chunks=(*chunks, *tiles.chunks[2:]),
+        meta=np.empty((0,) * image.ndim, image.dtype),
+    )
+    return da.overlap.trim_internal(large, {a: d * scale for a, d in depths.items()}, "none")
+
+
+def _as_one_task(function: _Function) -> Any:
+    """So that a worker receives the model once, and not with every block."""
+    return delayed(function, pure=False, traverse=False)
+
+
+def _apply(block: Array, function: _Function) -> Array:
+    return function(block)

@@ -1,5 +1,6 @@
 """Other libraries' 40-NN graphs, each tuned down to the recall that is asked for."""
 
+import os
 import time
 from typing import NamedTuple
 
@@ -39,9 +40,10 @@ class Judge:
 
 
 def descent(judge: Judge, **options: int) -> Outcome:
-    NNDescent(judge.rows[:5000], n_neighbors=K + 1, n_jobs=CORES, **options)  # compiles
+    cores = min(CORES, len(os.sched_getaffinity(0)))
+    NNDescent(judge.rows[:5000], n_neighbors=K + 1, n_jobs=cores, **options)  # compiles
     started = time.perf_counter()
-    graph = NNDescent(judge.rows, n_neighbors=K + 1, n_jobs=CORES, random_state=0, **options)
+    graph = NNDescent(judge.rows, n_neighbors=K + 1, n_jobs=cores, random_state=0, **options)
     seconds, settings = time.perf_counter() - started, [f"{k} {v}" for k, v in options.items()]
     return Outcome(seconds, judge(graph.neighbor_graph[0][judge.sample]), ", ".join(settings))
 

@@ -15,16 +15,16 @@ from mi_dask.neighbors.graph import ALONE, search_part
 
 Peers = dict[str, Callable[[Judge], Outcome]]
 
-# The fastest of the settings tried.
+# The fastest of three or four settings each, tried on the features and a tenth of the patches.
 FOR_PATCHES: Peers = {
     "pynndescent": partial(tuned_descent, n_iters=4, n_trees=8, max_candidates=30),
     "faiss IVF": partial(inverted_file, cells=4096),
-    "faiss HNSW": partial(small_world, links=16, effort=40),
+    "faiss HNSW": partial(small_world, links=24, effort=32),
 }
 FOR_FEATURES: Peers = {
-    "pynndescent": partial(tuned_descent, n_iters=2, n_trees=4, max_candidates=20),
-    "faiss IVF": partial(inverted_file, cells=1024),
-    "faiss HNSW": partial(small_world, links=16, effort=40),
+    "pynndescent": partial(tuned_descent, n_iters=3, n_trees=4, max_candidates=20),
+    "faiss IVF": partial(inverted_file, cells=512),
+    "faiss HNSW": partial(small_world, links=16, effort=32),
 }
 
 
@@ -40,9 +40,9 @@ def _in_memory(features: np.ndarray) -> Row:
     judge, started = Judge(features), time.perf_counter()
     with one_core():
         found = search_part(features, K, "cells", ALONE, np.random.default_rng(0))
-        seconds, theirs = time.perf_counter() - started, FOR_FEATURES["faiss HNSW"](judge)
+        seconds, theirs = time.perf_counter() - started, FOR_FEATURES["pynndescent"](judge)
     note = f"recall {judge(found.indices[judge.sample]):.3f} and {theirs.recall:.3f}"
-    return Row("their kernel in memory, on one core", seconds, "faiss HNSW", theirs.seconds, note)
+    return Row("their kernel in memory, on one core", seconds, "pynndescent", theirs.seconds, note)
 
 
 def _compare(bench: Bench, name: str, path: Path, peers: Peers) -> Iterator[Row]:

@@ -198,7 +198,8 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
 
 def _read_list(path: UPath) -> list[UPath]:
     paths: list[UPath] = []
-    missing, finder = [], Finder(path.parent)
+    missing: list[str] = []
+    finder = Finder(path.parent)
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         # A spreadsheet leaves the separators of empty columns.
         if not (tidy := line.strip().rstrip(",;\t ").strip('"').strip().replace("\\", "/")):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pydantic import TypeAdapter
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError
@@ -58,7 +59,11 @@ def save_metric(folder: UPath, metric: Metric) -> None:
 
 def load_metric(folder: UPath) -> Metric:
     components, eigenvalues = load(folder / "components"), load(folder / "eigenvalues")
-    return Metric(components, eigenvalues, **read_json(folder / "metric.json"))
+    return Metric(
+        components,
+        eigenvalues,
+        TypeAdapter(bool).validate_python(read_json(folder / "metric.json")["unit_length"]),
+    )
 
 
 def job_of(spec: str) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from pydantic import BaseModel
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError
@@ -85,7 +86,7 @@ def load_router(folder: UPath) -> Router:
 
 
 def save_step(folder: UPath, step: float) -> None:
-    write_json(folder / _STEP, step)
+    write_json(folder / _STEP, {"step": step})
 
 
 def load_layer(folder: UPath, scale: int, step: float) -> Layer:
@@ -101,8 +102,8 @@ def load_layer(folder: UPath, scale: int, step: float) -> Layer:
 def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:
     layers = []
     for folder in folders:
-        if not isinstance(step := read_json(folder / _STEP), float):
-            raise DamagedError(redact(folder))
+        with checking(folder):
+            step = float(read_json(folder / _STEP)["step"])
         with _LOADING:
             layers.append(_kept_layer(folder, scale, step))
     return Cascade(scale, layers)
@@ -110,6 +111,13 @@ def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:
 
 # A folder's name and its step tell it from any other, and many tasks need the same layers.
 _kept_layer = lru_cache(maxsize=8)(load_layer)
+
+
+class _Method(BaseModel, defer_build=True):
+    scale: int
+    metric: bool
+    regressors: bool
+    flat: float = FLAT
 
 
 def save_examples(
@@ -130,21 +138,22 @@ def save_examples(
         save_metric(folder / "metric", metric)
     if regressors is not None:
         save(folder / "regressors", regressors)
-    parts = {"metric": metric is not None, "regressors": regressors is not None}
-    write_json(folder / "method.json", {"scale": scale, "flat": flat, **parts})
+    method = _Method(
+        scale=scale, flat=flat, metric=metric is not None, regressors=regressors is not None
+    )
+    write_json(folder / "method.json", method.model_dump())
 
 
 def load_examples(folder: UPath) -> ExampleModel:
     """The training patches stay in the store, and stream past each batch of queries."""
-    if not (method := read_json(folder / "method.json")):
-        raise DamagedError(redact(folder))
+    method = _Method(**read_json(folder / "method.json"))
     read = Rows.open(folder / POINTS).forward_reader()
     return ExampleModel(
-        method["scale"],
+        method.scale,
         load(folder / "projection"),
-        load_metric(folder / "metric") if method["metric"] else None,
+        load_metric(folder / "metric") if method.metric else None,
         CellIndex(load(folder / "centres"), load(folder / "bounds"), read, signless=True),
-        predictor_for(load(folder / "regressors") if method["regressors"] else None),
+        predictor_for(load(folder / "regressors") if method.regressors else None),
         Rows.open(folder / MEMORIES).pool,
-        method.get("flat", FLAT),
+        method.flat,
     )

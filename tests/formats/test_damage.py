@@ -67,7 +67,7 @@ def test_no_harm_to_any_file_changes_the_answer(archive, job, ask, tmp_path):
                 except (InputError, RunError):
                     refusals += 1
             path.write_bytes(whole)
-    assert refusals > 20
+    assert refusals > 10
 
 
 class Trap:

@@ -29,14 +29,14 @@ def test_parts_merge_into_a_sound_graph_despite_duplicates_and_outliers(search, 
     assert report.value("rows", kernel, "recall") == pytest.approx(measured, abs=0.03)
 
 
-@pytest.mark.parametrize(("enough", "kernel"), [(0.98, "cells"), (1.0, "exact")])
+@pytest.mark.parametrize(("enough", "kernel"), [(0.98, "cells"), (1.01, "exact")])
 def test_low_recall_makes_it_search_harder(search, monkeypatch, enough, kernel):
     monkeypatch.setattr("mi_dask.stages.graph.ENOUGH_RECALL", enough)
     rows = np.random.default_rng(0).normal(size=(6000, 10))
     report, indices, distances = search(rows, graph="cells", part_rows=3000, neighbors=10)
     facts = report.details["graph"]
     assert (facts["kernel"], facts["effort"] != 0) == (kernel, kernel == "cells")
-    assert checked_recall(rows, indices, distances) >= enough - 0.01
+    assert checked_recall(rows, indices, distances) >= min(enough - 0.01, 1)
 
 
 def test_a_near_miss_is_mended_by_a_light_search(search, monkeypatch):

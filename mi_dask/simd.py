@@ -29,9 +29,14 @@ LANES = 32 if "+avx512f" in _FEATURES else 16
 # Arrays are padded to this many columns, which suits either, so machines can share them.
 PADDING = 32
 
+_EXTENSION, _INSTRUCTION = {
+    32: ("+avx512bw", "x86.avx512.pmaddw.d.512"),
+    16: ("+avx2", "x86.avx2.pmadd.wd"),
+}[LANES]
+
 _LINE = 64  # bytes
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INT32 = ir.IntType(32)
+_INT16, _INT32 = ir.IntType(16), ir.IntType(32)
 _INTS = ir.VectorType(_INT32, LANES)
 _BITS = ir.IntType(LANES)
 
@@ -180,6 +185,43 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
 @_operation(types.int64, types.int64)
 def bit_count(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
+
+
+@_operation(types.void, None, types.intp, _VECTOR)
+def store_shorts(builder: Any, data: Any, index: Any, vector: Any) -> None:
+    """Rounded, into an array of int16."""
+    rounded = _call(builder, f"rint.v{LANES}f32", _FLOATS, vector)
+    shorts = builder.trunc(builder.fptosi(rounded, _INTS), ir.VectorType(_INT16, LANES))
+    builder.store(shorts, builder.bitcast(builder.gep(data, [index]), shorts.type.as_pointer()), 2)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
+def multiply_add_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    """A lane of `a` or `b` holds the bits of two int16, and one of `sums` those of an int32.
+
+    On x86 this does twice the work of `multiply_add` in the same time.
+    """
+    a, b, sums = (builder.bitcast(vector, _INTS) for vector in (a, b, sums))
+    if _EXTENSION in _FEATURES:
+        shorts, half = ir.VectorType(_INT16, LANES), ir.VectorType(_INT32, LANES // 2)
+        registers = []
+        for start in (0, LANES // 2):
+            lanes = half(list(range(start, start + LANES // 2)))
+            own = (builder.bitcast(builder.shuffle_vector(v, v, lanes), shorts) for v in (a, b))
+            registers.append(_call(builder, _INSTRUCTION, half, *own))
+        products = builder.shuffle_vector(*registers, _INTS(list(range(LANES))))
+    else:
+        bits = _INTS([16] * LANES)
+        lows = (builder.ashr(builder.shl(vector, bits), bits) for vector in (a, b))
+        highs = (builder.ashr(vector, bits) for vector in (a, b))
+        products = builder.add(builder.mul(*lows), builder.mul(*highs))
+    return builder.bitcast(builder.add(sums, products), _FLOATS)
+
+
+@_operation(_VECTOR, _VECTOR)
+def as_floats(builder: Any, sums: Any) -> Any:
+    """The values of the sums of `multiply_add_shorts`."""
+    return builder.sitofp(builder.bitcast(sums, _INTS), _FLOATS)
 
 
 def _arithmetic(symbol: Callable[[Any, Any], Any], instruction: str) -> None:

@@ -14,7 +14,7 @@ _PILOT_ROWS, _SKETCH_PILOT = 512, 96
 _PILOT_DEPTH = 5  # times k
 _AXES_ROWS, _AXES_VALUES = 4000, 3_000_000
 _WIDTHS = (15, 23, 31, 39, 47, 63, 95, 127, 191, 255, 383, 511, 767)  # the tail adds one
-_CELL_ROWS, _ROWS_PER_CENTRE = 380, 24
+_CELL_ROWS, _ROWS_PER_CENTRE = 600, 24
 _BATCH, _SKETCHED = 4096, 1 << 22  # queries, and values
 _TAIL_LIKENESS = 0.3  # the correlation assumed between two neighbours outside the sketch
 # The shares of true neighbours that the sketch and the probes may lose, at the least effort.

@@ -3,28 +3,41 @@
 A shortlist is not sorted. Candidates are appended while they beat its bound, and when it is full
 a bisection finds a tighter bound, which costs far less than keeping a heap.
 
+The products are of int16. Each row is scaled to the longest length that cannot overflow them, so
+they are good to about five digits.
+
 The loops share one file because numba's cache notices changes only in a function's own file.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mi_dask import simd
 from mi_dask.neighbors.lists import MISSING
 from mi_dask.numeric import Array, compiled, inlined
-from mi_dask.simd import LANES, PADDING, element, load, multiply_add, splat, store
+from mi_dask.simd import (
+    LANES,
+    PADDING,
+    element,
+    load,
+    multiply_add,
+    multiply_add_shorts,
+    splat,
+    store,
+)
 
 _QUERIES = 6  # in a tile of registers
 _SPAN = 512  # rows between two looks at the bounds
 _CACHED = 1 << 17  # values of those rows, so that they stay in the second-level cache
 _FAR = np.float32(1e30)
+_LENGTH = np.float32(32_000)
 
 
 class Cells(NamedTuple):
     """Rows less their cell's centre, transposed in panels of 32, for the product's inner loop."""
 
-    panels: Array  # (panels, width + 1, 32); the last line holds half the squared lengths
+    panels: Array  # (panels, lines, 32): pairs of int16, their unit, and half the squared length
     numbers: Array  # (panels * 32,) of the rows
     bounds: Array  # each cell's first panel
     centres: Array  # padded
@@ -33,7 +46,7 @@ class Cells(NamedTuple):
     def of(cls, rows: Array, extras: Array, order: Array, bounds: Array, centres: Array) -> Self:
         """Cell c holds ``order[bounds[c]:bounds[c + 1]]``. `extras` add to squared distances."""
         starts = np.concatenate([[0], np.cumsum(-(-np.diff(bounds) // PADDING))])
-        panels = simd.aligned_zeros((int(starts[-1]), rows.shape[1] + 1, PADDING))
+        panels = simd.aligned_zeros((int(starts[-1]), (rows.shape[1] + 1) // 2 + 2, PADDING))
         panels[:, -1] = _FAR
         numbers = np.full(len(panels) * PADDING, MISSING, np.int32)
         cells = cls(panels, numbers, starts, simd.pad_columns(centres))
@@ -56,15 +69,24 @@ def _pack(
     starts: Array,
     centres: Array,
 ) -> None:
+    shorts = panels.view(np.int16)
     for cell in range(len(centres)):
         for place, row in enumerate(order[bounds[cell] : bounds[cell + 1]]):
             panel, lane = divmod(starts[cell] * PADDING + place, PADDING)
-            squared = extras[row]
+            squared = np.float32(0)
             for axis in range(rows.shape[1]):
-                gap = rows[row, axis] - centres[cell, axis]
-                panels[panel, axis, lane] = -gap
-                squared += gap * gap
-            panels[panel, -1, lane], numbers[panel * PADDING + lane] = squared / 2, row
+                squared += (rows[row, axis] - centres[cell, axis]) ** 2
+            unit = _unit(squared)
+            for axis in range(rows.shape[1]):
+                gap = centres[cell, axis] - rows[row, axis]
+                shorts[panel, axis // 2, 2 * lane + axis % 2] = np.rint(gap / unit)
+            panels[panel, -2, lane], panels[panel, -1, lane] = unit, (squared + extras[row]) / 2
+            numbers[panel * PADDING + lane] = row
+
+
+@inlined
+def _unit(squared: np.float32) -> np.float32:
+    return np.float32(max(np.sqrt(squared), np.float32(1e-15)) / _LENGTH)
 
 
 @compiled
@@ -81,8 +103,8 @@ def _shortlists(
     scores = np.full((len(queries), room), _FAR, np.float32)
     places = np.empty((len(queries), room), np.int32)
     counts, limits = np.zeros(len(queries), np.int64), np.full(len(queries), _FAR / 2, np.float32)
-    shifted = np.zeros((_QUERIES, queries.shape[1]), np.float32)
-    halves, margins = np.empty(_QUERIES, np.float32), np.empty(_QUERIES, np.float32)
+    shorts = np.zeros((_QUERIES, queries.shape[1]), np.int16)
+    shifted, (units, halves, margins) = shorts.view(np.float32), np.ones((3, _QUERIES), np.float32)
     products, hits = np.empty((_QUERIES, _SPAN), np.float32), np.empty(_QUERIES * _SPAN, np.int64)
 
     step = min(_SPAN, max(_CACHED // panels[0].size, 1) * PADDING)
@@ -93,11 +115,11 @@ def _shortlists(
         for start in range(starts[cell] * PADDING, end, step):
             for first in range(runs[cell], runs[cell + 1], _QUERIES):
                 some = visitors[first : min(first + _QUERIES, runs[cell + 1])]
-                _shift(queries, some, centres, cell, shifted, halves)
+                _shift(queries, some, centres, cell, shorts, units, halves)
                 for i in range(_QUERIES):
                     margins[i] = limits[some[i]] - halves[i] if i < len(some) else -_FAR
                 found = _score(
-                    shifted, margins, panels, start, min(step, end - start), products, hits
+                    shifted, units, margins, panels, start, min(step, end - start), products, hits
                 )
                 _append(hits[:found], products, halves, some, start, length,
                         scores, places, counts, limits)  # fmt: skip
@@ -129,7 +151,13 @@ def _visitors(probes: Array, cells: int) -> tuple[Array, Array]:
 
 @inlined
 def _shift(
-    queries: Array, some: Array, centres: Array, cell: int, shifted: Array, halves: Array
+    queries: Array,
+    some: Array,
+    centres: Array,
+    cell: int,
+    shorts: Array,
+    units: Array,
+    halves: Array,
 ) -> None:
     """Products around a near origin lose fewer digits."""
     width = queries.shape[1]
@@ -137,14 +165,19 @@ def _shift(
         energy = splat(0)
         for lane in range(0, width, LANES):
             gap = load(queries, query * width + lane) - load(centres, cell * width + lane)
-            store(shifted, i * width + lane, gap)
             energy = multiply_add(gap, gap, energy)
-        halves[i] = simd.total(energy) * np.float32(0.5)
+        squared = simd.total(energy)
+        units[i], halves[i] = _unit(squared), squared * np.float32(0.5)
+        factor = splat(np.float32(1) / units[i])
+        for lane in range(0, width, LANES):
+            gap = load(queries, query * width + lane) - load(centres, cell * width + lane)
+            simd.store_shorts(shorts, i * width + lane, gap * factor)
 
 
 @inlined
 def _score(
     shifted: Array,
+    units: Array,
     margins: Array,
     panels: Array,
     start: int,
@@ -153,31 +186,51 @@ def _score(
     hits: Array,
 ) -> int:
     """Lists the vectors of `products` with a lane within its query's margin, and counts them."""
-    width, stride, found = panels.shape[1] - 1, shifted.shape[1], 0
+    pairs, stride, found = panels.shape[1] - 2, shifted.shape[1], 0
     for offset in range(0, span, LANES):
         panel, lane = (start + offset) // PADDING, offset % PADDING
-        at = panel * (width + 1) * PADDING + lane
-        a0 = a1 = a2 = a3 = a4 = a5 = load(panels, at + width * PADDING)
-        for axis in range(width):
+        at = panel * (pairs + 2) * PADDING + lane
+        a0 = a1 = a2 = a3 = a4 = a5 = splat(0)
+        for axis in range(pairs):
             rows = load(panels, at + axis * PADDING)
-            a0 = multiply_add(splat(element(shifted, axis)), rows, a0)
-            a1 = multiply_add(splat(element(shifted, stride + axis)), rows, a1)
-            a2 = multiply_add(splat(element(shifted, 2 * stride + axis)), rows, a2)
-            a3 = multiply_add(splat(element(shifted, 3 * stride + axis)), rows, a3)
-            a4 = multiply_add(splat(element(shifted, 4 * stride + axis)), rows, a4)
-            a5 = multiply_add(splat(element(shifted, 5 * stride + axis)), rows, a5)
-        found = _note(a0, margins[0], offset, products, hits, found)
-        found = _note(a1, margins[1], _SPAN + offset, products, hits, found)
-        found = _note(a2, margins[2], 2 * _SPAN + offset, products, hits, found)
-        found = _note(a3, margins[3], 3 * _SPAN + offset, products, hits, found)
-        found = _note(a4, margins[4], 4 * _SPAN + offset, products, hits, found)
-        found = _note(a5, margins[5], 5 * _SPAN + offset, products, hits, found)
+            a0 = multiply_add_shorts(splat(element(shifted, axis)), rows, a0)
+            a1 = multiply_add_shorts(splat(element(shifted, stride + axis)), rows, a1)
+            a2 = multiply_add_shorts(splat(element(shifted, 2 * stride + axis)), rows, a2)
+            a3 = multiply_add_shorts(splat(element(shifted, 3 * stride + axis)), rows, a3)
+            a4 = multiply_add_shorts(splat(element(shifted, 4 * stride + axis)), rows, a4)
+            a5 = multiply_add_shorts(splat(element(shifted, 5 * stride + axis)), rows, a5)
+        own, halves = load(panels, at + pairs * PADDING), load(panels, at + (pairs + 1) * PADDING)
+        found = _note(a0, own, halves, units[0], margins[0], offset, products, hits, found)
+        found = _note(a1, own, halves, units[1], margins[1], _SPAN + offset, products, hits, found)
+        found = _note(
+            a2, own, halves, units[2], margins[2], 2 * _SPAN + offset, products, hits, found
+        )
+        found = _note(
+            a3, own, halves, units[3], margins[3], 3 * _SPAN + offset, products, hits, found
+        )
+        found = _note(
+            a4, own, halves, units[4], margins[4], 4 * _SPAN + offset, products, hits, found
+        )
+        found = _note(
+            a5, own, halves, units[5], margins[5], 5 * _SPAN + offset, products, hits, found
+        )
     return found
 
 
 @inlined
-def _note(vector: object, margin: float, at: int, products: Array, hits: Array, found: int) -> int:
+def _note(
+    sums: Any,
+    own: Any,
+    halves: Any,
+    unit: float,
+    margin: float,
+    at: int,
+    products: Array,
+    hits: Array,
+    found: int,
+) -> int:
     """Without a branch, which the processor could not predict."""
+    vector = multiply_add(simd.as_floats(sums) * own, splat(unit), halves)
     lanes = simd.at_least(splat(margin), vector)
     store(products, at, vector)
     hits[np.uint64(found)] = at << 32 | lanes

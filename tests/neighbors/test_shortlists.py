@@ -24,4 +24,4 @@ def test_a_shortlist_holds_the_nearest_rows_of_its_cells(count, width, length, l
         listed, reached = listed[listed >= 0], np.isin(homes, probed)
         assert len(set(listed)) == len(listed)
         assert reached[listed].all()
-        np.testing.assert_allclose(np.sort(own[listed]), np.sort(own[reached])[:length], atol=1e-4)
+        np.testing.assert_allclose(np.sort(own[listed]), np.sort(own[reached])[:length], atol=3e-3)

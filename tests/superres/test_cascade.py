@@ -1,9 +1,11 @@
 """The compiled loops against plain NumPy, and what any cascade must do."""
 
 import os
+import platform
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,7 +175,10 @@ def test_shearing_shifts_rows():
 
 
 @pytest.mark.slow
-def test_a_processor_without_wide_vectors_computes_the_same(tmp_path):
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "nearest or plain_products"]
+@pytest.mark.parametrize("features", ["", "+avx2"] if platform.machine() == "x86_64" else [""])
+def test_a_processor_without_wide_vectors_computes_the_same(tmp_path, features):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    plain["NUMBA_CACHE_DIR"] = str(tmp_path)
+    files = [__file__, Path(__file__).parents[1] / "neighbors/test_shortlists.py"]
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", "nearest or plain_products"]
     subprocess.run(command, env=os.environ | plain, check=True)

@@ -1,5 +1,7 @@
 """The `mi-dask` command."""
 
+import atexit
+import gc
 import inspect
 import io
 import logging
@@ -40,6 +42,9 @@ def _invoke(
     detach: bool = False,
     **options: Any,
 ) -> None:
+    # Imports make many lasting objects, and searching those for garbage slows a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from mi_dask.cli import display  # not before --help has had its turn
     from mi_dask.io.storage import explaining, redact
 
@@ -58,11 +63,13 @@ def _invoke(
 
 
 def _settings(kind: type[Settings], config: str | None, options: dict[str, Any]) -> Settings:
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    if not config:
+        return kind(**given)
     from mi_dask.cli.config import read_config
 
-    given = {name: value for name, value in options.items() if value not in (None, ())}
     overridden = given.keys() | (_CLUSTER_OPTIONS if _CLUSTER_OPTIONS & given.keys() else set())
-    return kind(**(read_config(config, kind, overridden) if config else {}), **given)
+    return kind(**read_config(config, kind, overridden), **given)
 
 
 def _run(settings: Settings, dry_run: bool, detach: bool) -> int:

@@ -10,6 +10,7 @@ from mi_dask.ranking.ranksvm import fit_few
 Points = Callable[[Array], Array]  # fetches some rows, so that the others need not be in memory
 
 _DISTANCES_PER_BATCH = 1 << 22
+_SHARED_PRODUCTS = 1 << 22
 
 
 class Analogies:
@@ -28,9 +29,7 @@ class Analogies:
     def find(self, lefts: Array, rights: Array) -> Array:
         """For each query, the numbers of the most analogous pairs, the best first."""
         found = np.empty((len(lefts), self._count), np.int64)
-        step = max(1, _DISTANCES_PER_BATCH // len(self._points))
-        for start in range(0, len(lefts), step):
-            batch = slice(start, start + step)
+        for batch in self._batches(len(lefts)):
             left, right = (
                 squared_distances(self._embed(side[batch]), self._embedded) + self._floor
                 for side in (lefts, rights)
@@ -40,16 +39,42 @@ class Analogies:
 
     def margins(self, lefts: Array, rights: Array, cost: float) -> Array:
         """Positive where the left has more. Swapping the sides changes only the sign."""
-        margins = np.empty(len(lefts))
-        for query, numbers in enumerate(self.find(lefts, rights)):
-            more, less = self._pairs[np.sort(numbers)].T
-            weights = fit_few(self._points[more] - self._points[less], cost)
-            margins[query] = weights @ (lefts[query].astype(np.float64) - rights[query])
+        margins, points = np.empty(len(lefts)), self._points - self._mean
+        # One product of all training rows serves every query, unless they are many.
+        is_shared = len(points) ** 2 <= min(_SHARED_PRODUCTS, len(lefts) * self._count**2)
+        products = points @ points.T if is_shared else None
+        for batch in self._batches(len(lefts)):
+            scores = (lefts[batch].astype(np.float64) - rights[batch]) @ points.T
+            chosen = self._pairs[np.sort(self.find(lefts[batch], rights[batch]))]
+            for query, (pairs, own) in enumerate(zip(chosen, scores, strict=True), batch.start):
+                more, less = pairs.T
+                gram = (
+                    _gram_of(products, pairs)
+                    if products is not None
+                    else (differences := points[more] - points[less]) @ differences.T
+                )
+                margins[query] = fit_few(gram, cost) @ (own[more] - own[less])
         return margins
+
+    def _batches(self, count: int) -> list[slice]:
+        step = max(1, _DISTANCES_PER_BATCH // max(len(self._points), self._count))
+        return [slice(start, start + step) for start in range(0, count, step)]
 
     def _embed(self, points: Array) -> Array:
         centred = points - self._mean
         return np.asarray(centred if self._factor is None else centred @ self._factor)
+
+
+@compiled
+def _gram_of(products: Array, pairs: Array) -> Array:
+    """The products of the pairs' differences, from those of their rows."""
+    gram = np.empty((len(pairs), len(pairs)))
+    for i in range(len(pairs)):
+        more, less = products[pairs[i, 0]], products[pairs[i, 1]]
+        for j in range(i + 1):
+            a, b = pairs[j, 0], pairs[j, 1]
+            gram[i, j] = gram[j, i] = (more[a] - less[a]) - (more[b] - less[b])
+    return gram
 
 
 @compiled

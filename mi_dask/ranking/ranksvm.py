@@ -5,7 +5,7 @@ from scipy import optimize
 
 from mi_dask.numeric import Array, compiled
 
-_TOLERANCE = 1e-7
+_TOLERANCE, _MARGIN_TOLERANCE = 1e-7, 1e-5
 _MOST_STEPS = 500
 
 
@@ -36,14 +36,14 @@ def fit_weights(points: Array, ordered: Array, cost: float) -> Array:
     return np.asarray(found.x)
 
 
-def fit_few(differences: Array, cost: float) -> Array:
-    """For a few pairs, given as more minus less, by coordinate descent on their Gram matrix."""
-    gram, softness = differences @ differences.T, 0.5 / cost
+def fit_few(gram: Array, cost: float) -> Array:
+    """For a few pairs: each difference's share in the weights, from their Gram matrix."""
+    softness = 0.5 / cost
     multipliers, converged = _multipliers(gram, softness)
     if not converged:  # unscaled features or a large C; an active-set method does not mind
         factor = np.linalg.cholesky(gram + softness * np.eye(len(gram)))
         multipliers = optimize.nnls(factor.T, np.linalg.solve(factor, np.ones(len(gram))))[0]
-    return np.asarray(multipliers @ differences)
+    return multipliers
 
 
 @compiled
@@ -60,6 +60,6 @@ def _multipliers(gram: Array, softness: float) -> tuple[Array, bool]:
                 for other in range(len(gram)):
                     margins[other] += step * gram[pair, other]
                 largest = max(largest, abs(step) * stiffness)
-        if largest < _TOLERANCE:
+        if largest < _MARGIN_TOLERANCE:
             return multipliers, True
     return multipliers, False

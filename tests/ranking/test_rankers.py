@@ -34,7 +34,9 @@ def test_both_solvers_agree_with_linear_svc(width, cost):
     peer = LinearSVC(C=cost, fit_intercept=False, tol=1e-10, max_iter=10**5)
     expected = peer.fit(differences * signs[:, None], signs).coef_[0]
     np.testing.assert_allclose(fit_weights(points, ordered, cost), expected, atol=1e-5)
-    np.testing.assert_allclose(fit_few(differences, cost), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        fit_few(differences @ differences.T, cost) @ differences, expected, atol=1e-5
+    )
 
 
 def test_itml_equals_its_published_update():
@@ -138,3 +140,12 @@ def test_pca_of_few_rows_keeps_distances_to_them():
     ratios = cdist(points[10:], points[:10]) / cdist(rows[10:], rows[:10])
     assert points.shape[1] == 10
     np.testing.assert_allclose(ratios, ratios.mean(), rtol=1e-4)
+
+
+def test_shared_products_give_the_margins_of_plain_differences(monkeypatch):
+    rng = np.random.default_rng(0)
+    points, pairs = 100 + rng.normal(size=(40, 6)), rng.integers(40, size=(200, 2))
+    ranker = LocalRanker(n_analogies=30).fit(points, pairs)
+    shared = ranker.decision_function(points, pairs)
+    monkeypatch.setattr("mi_dask.ranking.local._SHARED_PRODUCTS", 0)
+    np.testing.assert_allclose(ranker.decision_function(points, pairs), shared, atol=1e-6)

@@ -18,6 +18,7 @@ from measuring import Bench, Row
 TOPICS = (
     "curve",
     "enlarging",
+    "files",
     "features",
     "ranking",
     "workers",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mi_dask.io.collection import Collection
-from mi_dask.io.tables import read_table, tidy_word
+from mi_dask.io.tables import read_table
 from mi_dask.ranking.pairs import LESS, MORE, SIMILAR, Judgements
 
 ByAttribute = dict[str, Judgements]
@@ -44,7 +44,7 @@ def read_judgements(spec: str, collection: Collection) -> ByAttribute:
     images = [(line, image) for line, cells in entries for image in cells[1:3]]
     pairs = collection.rows_in(table, images).reshape(-1, 2)
     relations = np.array([_RELATIONS[word] for word in words])
-    attributes = np.array([tidy_word(cells[0]) for _, cells in entries])
+    attributes = np.array(table.words("attribute"), "T")
     return {
         str(name): Judgements.of(pairs[attributes == name], relations[attributes == name])
         for name in np.unique(attributes)

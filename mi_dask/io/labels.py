@@ -12,7 +12,7 @@ from mi_dask.io.collection import Collection
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.names import Finder
 from mi_dask.io.storage import resolve
-from mi_dask.io.tables import TextTable, read_table, tidy_name, tidy_word
+from mi_dask.io.tables import TextTable, read_table, tidy_name
 from mi_dask.numeric import Array
 
 
@@ -63,16 +63,15 @@ def label_by_layout(images: ImageSet, layout: str) -> Labelled:
 def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
     """Rows follow the list of images if there is one, and otherwise the table."""
     table = read_table(spec, ("image", "label"))
-    entries = list(table.columns("image", "label"))
-    cells = [(line, image) for line, (image, _) in entries]
+    cells = [(line, image) for line, (image,) in table.columns("image")]
     collection = Collection.of(images) if images else named_by(table, cells)
     rows = collection.rows_in(table, cells).tolist()
 
     labels: dict[int, str] = {}
     clashes = [
-        (line, image)
-        for row, (line, (image, label)) in zip(rows, entries, strict=True)
-        if labels.setdefault(row, tidy_word(label)) != tidy_word(label)
+        cell
+        for row, cell, label in zip(rows, cells, table.words("label"), strict=True)
+        if labels.setdefault(row, label) != label
     ]
     table.refuse("gives an image two labels", clashes)
     if images and images.is_list:

@@ -1,6 +1,7 @@
 """Where the feature `parts` gets its points: from a dlib model, or from the user's table."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,6 +42,8 @@ def attach_points(collection: Collection, spec: str) -> tuple[Collection, int]:
     first = int("x0" not in table.header)
     numbers = takewhile(lambda n: {f"x{n}", f"y{n}"} <= set(table.header), count(first))
     columns = [f"{axis}{number}" for number in numbers for axis in "xy"]
+    if odd := sorted(set(filter(re.compile(r"[xy]\d+").fullmatch, table.header)) - set(columns)):
+        raise InputError(f"{table} has {odd[0]}, but not the x and y of every point up to it.")
     files = list(collection.files or ())
     by_base = defaultdict(list)
     for place, file in enumerate(files):

@@ -1,5 +1,6 @@
 """Locations in any fsspec store, and small files that appear whole or not at all."""
 
+import io
 import json
 import re
 import uuid
@@ -114,7 +115,7 @@ def read_text(path: UPath) -> str:
             raise InputError(
                 f"{redact(path)} has {size:,} bytes; the limit is {MOST_TEXT_BYTES:,}."
             )
-        return read_bytes(path).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{redact(path)} is not UTF-8 text. Save it as UTF-8.") from error
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:

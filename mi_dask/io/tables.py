@@ -17,6 +17,7 @@ _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PROBLEMS_SHOWN = 10
+_STRAY = ".,;: \0"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,18 @@ class TextTable:
                 raise InputError(f"{self}, line {line}: the {names[picked.index('')]} is empty.")
             yield line, picked
 
+    def words(self, name: str) -> list[str]:
+        """A column of attributes or labels, tidied. Two that differ by a stray mark are refused."""
+        lines = [(line, tidy_word(cell)) for line, (cell,) in self.columns(name)]
+        firsts = {word: line for line, word in reversed(lines)}
+        twins = [
+            (line, f"{word!r} beside {bare!r}")
+            for word, line in firsts.items()
+            if (bare := word.rstrip(_STRAY)) != word and bare in firsts
+        ]
+        self.refuse(f"spells one {name} in two ways. Keep one", sorted(twins))
+        return [word for _, word in lines]
+
     def refuse(self, what: str, problems: Sequence[tuple[int, str]]) -> None:
         """Raise one error for all `problems`, if there are any."""
         if problems:
@@ -48,7 +61,7 @@ class TextTable:
 def read_table(spec: str, needed: Sequence[str]) -> TextTable:
     """The rows below the first line that names every `needed` column."""
     path = locate(spec)
-    lines = io.StringIO(read_text(path), newline="").readlines()
+    lines = io.StringIO(read_text(path)).readlines()
     try:
         for skipped, line in enumerate(lines[:_LINES_ABOVE_HEADER], start=1):
             for separator in _SEPARATORS:

@@ -1,5 +1,7 @@
 """Running tasks as Dask futures, with progress, and naming the cause when the cluster fails."""
 
+from __future__ import annotations
+
 import re
 import time
 import uuid

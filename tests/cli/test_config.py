@@ -16,7 +16,7 @@ def read(path, text, overridden=()):
 
 def test_paths_start_at_the_file_and_may_name_variables(tmp_path, monkeypatch):
     monkeypatch.setenv("PICTURES", "/mnt/pictures")
-    text = "\ufefftrain = 'a\\b'\r\nTest = ['${PICTURES}/c', 's3://d/e']\r\npart-rows = 2e3\r\n"
+    text = "\ufefftrain = 'a\\b'\r\nTest = ['${PICTURES}/c', 's3://d/e']\rpart-rows = 2e3\r\n"
     settings = read(tmp_path / "job.toml", text)
     assert settings.train == (f"{tmp_path}/a/b",)
     assert settings.test == ("/mnt/pictures/c", "s3://d/e")

@@ -5,7 +5,9 @@ import pytest
 from support import write_textures
 
 from mi_dask.errors import InputError
+from mi_dask.io.collection import Collection
 from mi_dask.io.labels import label_by_layout, label_by_table
+from mi_dask.io.landmarks import attach_points
 from mi_dask.io.listing import ImageFile, ImageSet, list_images
 from mi_dask.io.tables import read_table, tidy_name, write_csv
 
@@ -43,6 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table, text):
         ("image,label,label\na,b,c\n", "two columns named label"),
         ('image,label\na.jpg,"x\nb.jpg,y\n', "never closed"),
         ("image,label\na.jpg,x\na.jpg,y\n", "two labels"),
+        ("image,label\na.jpg,cat\nb.jpg,Cat.\n", "line 3: 'cat.' beside 'cat'"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(table, text, message):
@@ -75,6 +78,11 @@ def test_names_find_their_images_and_give_the_rows_order(table, tmp_path):
 def test_public_layouts(layout, names, labels):
     images = ImageSet("set", tuple(ImageFile(name, None) for name in names))
     np.testing.assert_array_equal(label_by_layout(images, layout).labels, labels)
+
+
+def test_half_a_landmark_is_refused(table):
+    with pytest.raises(InputError, match="has x2, but not"):
+        attach_points(Collection("none", []), table("image,x1,y1,x2\na.png,1,2,3"))
 
 
 def test_formulas_are_written_as_text_and_read_back():

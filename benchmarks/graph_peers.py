@@ -1,4 +1,4 @@
-"""Other libraries' 40-NN graphs, each tuned down to the recall that is asked for."""
+"""Other libraries' 40-NN graphs, each searching just hard enough for the recall asked for."""
 
 import os
 import time
@@ -80,7 +80,7 @@ def _searched(judge: Judge, index: faiss.Index, knob: str, settings: str) -> Out
     queries, started = rows[_by_cell(rows)], time.perf_counter()
     index.search(queries, K + 1)
     searching = (time.perf_counter() - started) * len(rows) / len(queries)
-    return Outcome(building + searching, recall, f"{settings}, {knob} {value}")
+    return Outcome(building + searching, recall, f"{settings}, {knob} {value}, timed on a sample")
 
 
 def _by_cell(rows: np.ndarray) -> np.ndarray:

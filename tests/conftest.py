@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import untidy
-from hypothesis import settings
+from hypothesis import Phase, settings
 from support import write_scenes
 
 from mi_dask import UpscaleSettings, sr, upscale
@@ -13,7 +13,14 @@ from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Job, open_run
 from mi_dask.settings.sr import SrSettings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    phases=[Phase.generate],
+)
 settings.load_profile("seeded")
 
 

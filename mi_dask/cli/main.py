@@ -96,7 +96,8 @@ def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
         for name, reason in outcome.skipped.items():
             click.echo(display.printable(f"note: skipped {name}: {reason}"), err=True)
     if isinstance(outcome, mi_dask.Report):
-        display.print_table(score_table(outcome.results))
+        if outcome.results:
+            display.print_table(score_table(outcome.results))
         click.echo(display.printable(f"report: {outcome.folder}/report.html"), err=True)
     else:
         text = io.StringIO()

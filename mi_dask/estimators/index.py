@@ -6,9 +6,10 @@ from itertools import pairwise
 from os import PathLike, fspath
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError
-from mi_dask.estimators.space import StoredSpace
+from mi_dask.estimators.space import StoredSpace, checked_rows
 from mi_dask.io.collection_models import POINTS, ROWS, CollectionModel
 from mi_dask.io.models import checking, open_manifest
 from mi_dask.io.records import load_record
@@ -40,8 +41,11 @@ class ImageIndex(StoredSpace):
     def points_of(self, rows: Sequence[int] | Array) -> Array:
         return self._points.at(self._positions[np.asarray(rows, int)])
 
-    def search(self, points: Array, top: int = 10) -> tuple[Array, Array]:
+    def search(self, points: ArrayLike, top: int = 10) -> tuple[Array, Array]:
         """The rows of each point's `top` nearest images, and their distances."""
+        points = checked_rows(points, self._points.shape[1])
+        if top < 1:
+            raise InputError(f"top must be at least 1, not {top}.")
         if top >= _SORTED_FROM:
             return self._search_all(points, top)
         probes = self._model.probes * int(np.ceil(np.sqrt(top / 10)))

@@ -16,6 +16,13 @@ from mi_dask.metric.embedding import Embedding
 from mi_dask.numeric import Array
 
 
+def checked_rows(values: ArrayLike, width: int) -> Array:
+    rows = np.atleast_2d(np.asarray(values, np.float32))
+    if rows.ndim != 2 or rows.shape[1] != width or not np.isfinite(rows).all():
+        raise InputError(f"give rows of {width} finite values, not an array of {rows.shape}.")
+    return rows
+
+
 class StoredSpace(ABC):
     def __init__(
         self, folder: UPath, recipes: Sequence[Recipe | None], embedding: Embedding, points: Rows
@@ -36,11 +43,7 @@ class StoredSpace(ABC):
 
     def embed(self, features: ArrayLike) -> Array:
         """Points for rows of raw target features, which stand side by side in their order."""
-        rows = np.atleast_2d(np.asarray(features, np.float32))
-        if rows.ndim != 2 or rows.shape[1] != self.width or not np.isfinite(rows).all():
-            raise InputError(
-                f"give rows of {self.width} finite values, not an array of {rows.shape}."
-            )
+        rows = checked_rows(features, self.width)
         return self._embedding(np.split(rows, self._ends[:-1], axis=1))
 
     @abstractmethod

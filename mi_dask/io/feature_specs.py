@@ -3,8 +3,8 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from mi_dask.numeric import Array
 FEATURES_GROUP = "features.zarr"
 STAMPS = "stamps.json"
 
+Stamp = list[str] | None  # a file's version and digest
+
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -33,7 +35,7 @@ class Feature:
     recipe: Recipe | None = None
     array: UserArray | None = None
     images: tuple[list[str], list[str] | None] | None = None  # the array's names and paths
-    stamps: Mapping[str, str | None] = field(default_factory=dict)  # of those files, by path
+    stamps: Sequence[Stamp] = ()  # of those files
 
     def collection(self) -> Collection | None:
         """The images that a run of `mi-dask features` described."""
@@ -123,7 +125,7 @@ def _published(run: str, wanted: str) -> list[Feature]:
     if wanted and wanted not in labels:
         raise unknown(f"feature of {redact(run)}:", wanted, labels)
     images = load_names(folder)
-    stamps = dict(zip(images[1] or (), read_json(folder / STAMPS) or (), strict=False))
+    stamps = read_json(folder / STAMPS) or ()
     return [
         Feature(
             label,

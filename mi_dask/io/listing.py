@@ -79,20 +79,16 @@ class ImageFile:
                 raise
             raise UnreadableError("permission denied") from None
 
-    def stamp(self) -> str:
-        """Changes when the file is edited, and is known without reading it."""
+    def version(self) -> str:
+        """Changes when the file does, and is known without reading it."""
         if self.path is None:
             return self.name
-        if not is_local(self.path):
-            return str(self.path.fs.ukey(self.path.path))
-        status = Path(self.path.path).stat()
-        return f"{status.st_size} {status.st_mtime_ns}"
-
-    def version(self) -> str:
-        """For caches. It changes even where a program has set the file's time back."""
-        is_here = self.path and is_local(self.path)
-        changed = is_here and Path(str(self.path)).stat().st_ctime_ns
-        return f"{self} {self.stamp()} {changed} {self.landmarks}"
+        if is_local(self.path):
+            status = Path(self.path.path).stat()
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        else:
+            stamp = self.path.fs.ukey(self.path.path)
+        return f"{self} {stamp} {self.landmarks}"
 
     def __str__(self) -> str:
         return redact(self.path or self.name)

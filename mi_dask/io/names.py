@@ -12,8 +12,8 @@ from mi_dask.io.storage import is_local, locate, resolve
 
 
 def folded(name: str) -> str:
-    """Whatever its letter case, and the form of its accents."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Whatever its letter case, the form of its accents, and spaces around it."""
+    return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def by_folded_name(names: Iterable[str]) -> dict[str, int]:

@@ -117,7 +117,9 @@ def read_text(path: UPath) -> str:
             )
         return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise InputError(f"{redact(path)} is not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(
+            f"{redact(path)} is not UTF-8 text. Save it as UTF-8, or as CSV UTF-8."
+        ) from error
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"cannot read {redact(path)}: {error.strerror or 'not found'}") from error
 

@@ -17,6 +17,7 @@ _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PROBLEMS_SHOWN = 10
+_END = "\N{SYMBOL FOR END OF TEXT}"
 _STRAY = ".,;: \0"
 
 
@@ -77,13 +78,16 @@ def read_table(spec: str, needed: Sequence[str]) -> TextTable:
 def _parse(
     lines: list[str], separator: str, skipped: int, *, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
+    # An open quotation mark would swallow the rest of the file, and so this last line too.
+    ended = [*lines, "\n", _END] if strict else lines
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=separator != "\t")
     for row in reader:
-        cells = [cell.strip() for cell in row]
-        if strict and any("\n" in cell for cell in row) and reader.line_num == len(lines):
-            raise csv.Error("a quotation mark is never closed")
-        if any(cells):
+        if row == [_END]:
+            return
+        if any(cells := [cell.strip() for cell in row]):
             yield skipped + reader.line_num, cells
+    if strict:
+        raise csv.Error("a quotation mark is never closed")
 
 
 def _checked(

@@ -46,7 +46,8 @@ def compare(settings: CompareSettings) -> Answer:
         attributes.tolist(), pairs, margins.tolist(), strict=True
     ):
         more = margin > 0 or (margin == 0 and names[left] > names[right])  # a tie, too, turns round
-        table.append((attribute, names[left], names[right], "more" if more else "less", margin))
+        relation = "similar" if names[left] == names[right] else "more" if more else "less"
+        table.append((attribute, names[left], names[right], relation, margin))
     return Answer(("attribute", "left", "right", "relation", "margin"), table, found.skipped)
 
 

@@ -36,7 +36,7 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
     inputs = inputs_of(collection, features)
 
     def execute(run: Run) -> Report:
-        before = stamps_of(run, collection.files or ())
+        before = stamps_of(run, [(file, None) for file in collection.files or ()])
         supply = Supply(run, collection, features)
         (rows,) = supply.prepare((features, np.arange(len(collection))))
         require_rows(rows, 1, collection)

@@ -1,6 +1,7 @@
 """Edge weights that describe the source's manifold. Each row of weights sums to 1."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,13 @@ class Edges(NamedTuple):
     mean_squared: float  # over the whole graph
     # Fetches the block's source rows, a pool of rows, and each neighbour's place in the pool.
     source: Callable[[], tuple[Array, Array, Array]]
+
+
+def reads_source(manifold: Callable[[Edges], Array]) -> bool:
+    """Found by trying it on one edge."""
+    source = cache(lambda: (np.zeros((1, 1)), np.ones((1, 1)), np.zeros((1, 1), int)))
+    manifold(Edges(np.ones((1, 1), np.float32), 1.0, source))
+    return bool(source.cache_info().misses)
 
 
 def heat_weights(edges: Edges) -> Array:

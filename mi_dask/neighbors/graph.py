@@ -15,6 +15,7 @@ RECALL_ROWS = 1000
 # More effort for rows that are searched only once. Copies in other parts make up for misses.
 ALONE = 0.4
 
+_NEAR_MISS = 0.85
 _EXACT_UP_TO = 60_000  # rows; faster than compiling and running the descent
 _TOO_FEW_TO_APPROXIMATE = 1000
 
@@ -27,6 +28,10 @@ def attempts(kernel: str | None, rows: int) -> list[tuple[str, int]]:
     kernel = kernel or ("exact" if rows <= _EXACT_UP_TO else "nndescent")
     approximate = [] if kernel == "exact" else [(kernel, effort) for effort in (0, -1, 1, 2)]
     return [*approximate, ("exact", 0)]
+
+
+def is_worth_trying(effort: int, recall_so_far: float) -> bool:
+    return effort >= 0 or recall_so_far >= _NEAR_MISS
 
 
 def search_part(
@@ -51,8 +56,10 @@ def build_graph(
     """The graph and its estimated recall."""
     sample = rng.choice(len(rows), min(len(rows), RECALL_ROWS), replace=False)
     truth = nearest(rows[sample], rows, k, own_indices=sample)
-    found = Neighbors.empty(len(rows), truth.indices.shape[1])
+    found, estimate = Neighbors.empty(len(rows), truth.indices.shape[1]), 0.0
     for name, effort in attempts(kernel, len(rows)):
+        if not is_worth_trying(effort, estimate):
+            continue
         found.merge(search_part(rows, k, name, effort + ALONE, rng))
         estimate = recall(found.of(sample), truth)
         if estimate >= ENOUGH_RECALL:

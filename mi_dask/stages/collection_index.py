@@ -19,9 +19,9 @@ from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.stages.centres import fit_centres
 from mi_dask.stages.features import Columns, derive_rows
-from mi_dask.stages.graph import Sample, find_truth
 from mi_dask.stages.imitation import Learned
 from mi_dask.stages.shuffle import write_by_cell
+from mi_dask.stages.truth import Sample, find_truth
 
 _EXACT_UP_TO = 50_000
 _TOP, _RECALL = 10, 0.97

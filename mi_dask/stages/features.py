@@ -44,7 +44,7 @@ class Supply:
 
     def __init__(self, run: Run, collection: Collection, features: Sequence[Feature]) -> None:
         self._run, self._collection = run, collection
-        refuse_edited(run, collection.files or (), features)
+        refuse_edited(run, collection, features)
         self.extracted = 0  # images that were not in the cache
         self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
         recipes = {f.recipe.name: f.recipe for f in features if f.recipe and not f.array}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from upath import UPath
 
-from mi_dask.io.rows import Rows, load, save
+from mi_dask.io.rows import Rows
 from mi_dask.neighbors.exact import recall
-from mi_dask.neighbors.graph import ENOUGH_RECALL, RECALL_ROWS, attempts
+from mi_dask.neighbors.graph import ENOUGH_RECALL, attempts, is_worth_trying
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.partition import Partition, plan_partition, sample_size
 from mi_dask.numeric import Array
@@ -23,9 +23,8 @@ from mi_dask.stages.graph_search import (
     set_aside,
 )
 from mi_dask.stages.samples import Fetched, fetch
+from mi_dask.stages.truth import Sample, find_truth
 
-_NEAR_MISS = 0.85
-_PILOT_ROWS = 600
 _PILOT_NEIGHBORS = 10
 _PART_BYTES = 1 << 30
 _WORTH_SPLITTING = 100_000
@@ -46,13 +45,6 @@ class Graph:
     def mean_squared(self, k: int) -> float:
         """The mean squared distance to the `k` nearest."""
         return float(np.mean(self.stage.facts["mean_squared"][:k]))
-
-
-class Sample(NamedTuple):
-    """Rows whose true neighbours are known."""
-
-    indices: Array
-    truth: Neighbors
 
 
 class _Pilot(NamedTuple):
@@ -78,7 +70,7 @@ def build_graph(
             pilot = _fetch_pilot(run, rows, known, part_rows, folder / SCRATCH / "pilot")
         earlier, estimate = None, 0.0
         for name, effort in ladder:
-            if effort < 0 and estimate < _NEAR_MISS:
+            if not is_worth_trying(effort, estimate):
                 continue
             search = Search(rows, lists, name, effort, run.seed, earlier)
             if name == "exact":
@@ -122,36 +114,6 @@ def search_bytes(width: int, k: int) -> int:
 def part_size(rows: int, width: int, k: int, most: int) -> int:
     fitting = max(_PART_BYTES // search_bytes(width, k), 1000)
     return min(most, fitting, max(rows // 2, _WORTH_SPLITTING))
-
-
-def find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
-    """One sample to plan by, and another to judge by."""
-    rng = random_stream(run.seed, "recall")
-    pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
-    both = np.union1d(pilot, check)
-    run.tasks.call("sampling rows", partial(_store_rows, rows, both, scratch))
-    scan = partial(_scan_block, rows, scratch, both, k)
-    truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
-    return (
-        Sample(pilot, truth.of(np.searchsorted(both, pilot))),
-        Sample(check, truth.of(np.searchsorted(both, check))),
-    )
-
-
-def _store_rows(rows: Rows, indices: Array, path: UPath) -> None:
-    save(path, rows.take(indices))
-
-
-def _scan_block(rows: Rows, queries: UPath, indices: Array, k: int, block: slice) -> Neighbors:
-    found = Neighbors.empty(len(indices), k)
-    found.scan(load(queries), rows[block], block.start, own_indices=indices)
-    return found
-
-
-def _merged(first: Neighbors, second: Neighbors) -> Neighbors:
-    both = Neighbors(first.indices.copy(), first.squared.copy())
-    both.merge(second)
-    return both
 
 
 def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: UPath) -> _Pilot:

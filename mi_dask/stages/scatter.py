@@ -10,7 +10,7 @@ from upath import UPath
 from mi_dask.io.rows import Rows, load, save, spans_of
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
-from mi_dask.metric.manifolds import Edges
+from mi_dask.metric.manifolds import Edges, reads_source
 from mi_dask.numeric import Array
 from mi_dask.registry import MANIFOLDS, find
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
@@ -72,7 +72,7 @@ def sum_over_graph(
 
     def build(folder: UPath) -> Facts:
         scales = {k: graph.mean_squared(k) for k in neighbors}
-        arrays = [views.target, *([views.source] if manifold == "lle" else [])]
+        arrays = [views.target, views.source][: 1 + reads_source(find(MANIFOLDS, manifold))]
         width, lists = sum(array.shape[1] for array in arrays), graph.lists
         is_large = len(views.target) * width > _MOST_GATHERED
         # In a large array, every edge may bring another row.

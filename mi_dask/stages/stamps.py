@@ -1,37 +1,47 @@
-"""Noticing that images were edited after a run of `mi-dask features` described them."""
+"""Noticing that images were edited after a run of `mi-dask features` described them.
 
+A stamp is a file's version and its content's digest. The first spares reading an untouched file.
+"""
+
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mi_dask.errors import InputError
-from mi_dask.io.feature_specs import Feature
+from mi_dask.errors import InputError, UnreadableError
+from mi_dask.io.collection import Collection
+from mi_dask.io.feature_specs import Feature, Stamp
 from mi_dask.io.listing import ImageFile
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Run
 from mi_dask.runtime.tasks import batches
 
 
-def stamps_of(run: Run, files: Sequence[ImageFile]) -> list[str | None]:
-    """None for a file that has gone, or that the workers cannot see."""
+def stamps_of(run: Run, files: Sequence[tuple[ImageFile, Stamp]]) -> list[Stamp]:
+    """Given any earlier ones. None for a file that has gone, or that the workers cannot see."""
     found = run.tasks.map("checking images", _stamps, batches(files, 1024))
     return [stamp for batch in found for stamp in batch]
 
 
-def refuse_edited(run: Run, files: Sequence[ImageFile], features: Sequence[Feature]) -> None:
+def refuse_edited(run: Run, collection: Collection, features: Sequence[Feature]) -> None:
     runs = {f.array.path.parent: f for f in features if f.array and f.stamps}
     for feature in runs.values():
-        known = [file for file in files if feature.stamps.get(str(file))]
-        for file, stamp in zip(known, stamps_of(run, known), strict=True):
-            if stamp not in (None, feature.stamps[str(file)]):
+        rows = zip(collection.files or (), feature.rows_for(collection), strict=False)
+        known = [(file, feature.stamps[row]) for file, row in rows if row >= 0]
+        for (file, old), new in zip(known, stamps_of(run, known), strict=True):
+            if old and new and old[1] != new[1]:
                 raise InputError(
                     f"{file} has changed since {feature.array} was extracted. Run that "
-                    "`mi-dask features` command again, which extracts only what has changed."
+                    "`mi-dask features` command again."
                 )
 
 
-def _stamps(files: Sequence[ImageFile]) -> list[str | None]:
-    def stamp(file: ImageFile) -> str | None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return file.stamp()
+def _stamps(files: Sequence[tuple[ImageFile, Stamp]]) -> list[Stamp]:
+    def stamp(file: ImageFile, old: Stamp) -> Stamp:
+        with suppress(FileNotFoundError, NotADirectoryError, UnreadableError):
+            version = fingerprint(file.version())
+            if old and old[0] == version:
+                return old
+            return [version, hashlib.sha256(file.read_bytes()).hexdigest()[:24]]
         return None
 
-    return [stamp(file) for file in files]
+    return [stamp(*entry) for entry in files]

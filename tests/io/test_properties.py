@@ -23,7 +23,7 @@ from mi_dask.io.labels import label_by_table
 from mi_dask.io.listing import list_images
 from mi_dask.io.storage import MOST_TEXT_BYTES
 
-NAMES = ["a.png", "B 1.PNG", "sub/c;d.png", 'sub/caf\u00e9, "x".png', "-e.png"]
+NAMES = ["a.png", "B 1.PNG", "sub/c;d.png", 'sub/caf\u00e9, "x".png', "-e.png", " f.png"]
 WORDS = {1: ["more", "MORE", ">"], -1: ["less", "Less", "<"], 0: ["similar", "=", "'="]}
 
 names = st.sampled_from(NAMES)

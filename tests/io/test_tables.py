@@ -27,6 +27,7 @@ def table(tmp_path):
         'image,label\na.jpg,"x, y"\nb.jpg,z',
         "\ufeffMy labels\r\n\r\nLabel ; IMAGE;note\r\n x, y ;a.jpg;\r\n;;\r\nz;b.jpg\r\n\r\n",
         "sep=\t\n\timage\tlabel\n1\ta.jpg\tx, y\n\timage\tlabel\n2\tb.jpg\tz\n",
+        'image;label;note\na.jpg;x, y\nb.jpg;z;"two\r\nlines"\r\n',
         '"image", "label"\r"a.jpg", "x, y",,\r"b.jpg", "z"\r',
     ],
 )

@@ -147,7 +147,19 @@ def test_a_features_run_is_refused_for_an_image_that_was_edited_since(client, tm
     with pytest.raises(InputError, match=r"000\.png has changed since"):
         imitate(client, **options)
     assert mi_dask.extract_features(extraction, client).details["extracted"] == 1
-    assert imitate(client, **options).details["sample"] == 9
+    moved = images.rename(tmp_path / "moved")
+    assert imitate(client, images=moved, **options).details["sample"] == 9
+    shutil.copy(moved / "kind2/002.png", moved / "kind1/004.png")
+    with pytest.raises(InputError, match=r"004\.png has changed since"):
+        imitate(client, images=moved, **options)
+
+
+@pytest.mark.parametrize("points", [np.ones((1, 2, 3)), np.ones(999), [[np.nan]]])
+def test_an_index_refuses_what_is_no_point(indexed, points):
+    index = mi_dask.ImageIndex(indexed[1])
+    assert index.search(index.points_of([7])[0], top=1)[0].tolist() == [[7]]
+    with pytest.raises(InputError, match="finite values"):
+        index.search(points)
 
 
 @pytest.mark.parametrize(

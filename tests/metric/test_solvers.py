@@ -6,7 +6,7 @@ from support import label_agreement, two_views
 
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import fit_eigenfunctions
-from mi_dask.metric.manifolds import Edges
+from mi_dask.metric.manifolds import Edges, reads_source
 from mi_dask.metric.solve import solve
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import in_memory
@@ -67,3 +67,7 @@ def test_eigenfunctions_of_a_uniform_axis_are_cosines():
     agreement = np.abs(np.corrcoef(values.T, cosines.T)[:-2, -2:])
     assert (agreement.max(axis=0) > 0.97).all()
     assert agreement[:, 0].argmax() < agreement[:, 1].argmax()
+
+
+def test_only_a_manifold_that_reads_the_source_has_it_delivered():
+    assert [reads_source(find(MANIFOLDS, name)) for name in ("lap", "lle")] == [False, True]

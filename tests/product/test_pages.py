@@ -11,7 +11,7 @@ from mi_dask.report.tables import score_table
 pytestmark = pytest.mark.browser
 
 REPORTS = ["sr", "features", "imitate", "evaluate", "rank", "graph"]
-PICTURED = {"sr", "imitate", "rank", "search.html", "group.html"}
+PICTURED = {"sr", "imitate", "evaluate", "rank", "search.html", "group.html"}
 
 
 @pytest.fixture(scope="module")

@@ -33,6 +33,7 @@ _NO_DATA = 42113  # GDAL's tag
 _SAMPLES = {"uchar": "u1", "ushort": "u2", "uint": "u4", "char": "i1", "short": "i2", "int": "i4"}
 _SAMPLES |= {"float": "f4", "double": "f8"}
 _FORMATS = ("jpeg", "png", "tiff", "webp")
+_MALFORMED = (OSError, ValueError, TypeError, LookupError, ArithmeticError, struct.error)
 
 pyvips.cache_set_max(0)  # each image is decoded once, so the cache would only hold memory
 
@@ -232,5 +233,5 @@ def _decoding() -> Iterator[None]:
     except pyvips.Error as error:
         reason = (error.detail or error.message).strip().splitlines()[0]
         raise UnreadableError(f"it is damaged ({reason})") from error
-    except (OSError, ValueError, TypeError, struct.error, Image.DecompressionBombError) as error:
+    except (*_MALFORMED, tifffile.TiffFileError, Image.DecompressionBombError) as error:
         raise UnreadableError(f"it cannot be decoded ({error})") from error

@@ -25,7 +25,8 @@ def stored(request, tmp_path):
 def test_models_answer_as_they_did(stored):
     expected, found = json.loads((stored / "answers.json").read_bytes()), answers_of(stored)
     for name, values in expected.items():
-        assert found[name] == pytest.approx(values, abs=2e-3), name
+        # Rounding can move a gradient across the edge of a bin, which shows in a small cell.
+        assert found[name] == pytest.approx(values, abs=0.02 if "hog" in name else 2e-3), name
 
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("layers-*.tar.xz")))

@@ -43,7 +43,8 @@ def test_every_method_beats_bicubic(trained):
 def test_it_draws_exactly_as_many_different_patches_as_asked(trained):
     features = Rows.open(locate(str(next(trained[1].glob("stages/patches-*/features")))))[0:6000]
     assert len(np.unique(features, axis=0)) == 6000
-    np.testing.assert_allclose(np.linalg.norm(features, axis=1), 1, atol=0.05)
+    lengths = np.quantile(np.linalg.norm(features, axis=1), [0.01, 1])  # PCA leaves a few flat
+    np.testing.assert_allclose(lengths, 1, atol=1e-5)
 
 
 def test_the_model_works_by_itself_and_gives_the_reported_score(trained, tmp_path):

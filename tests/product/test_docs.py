@@ -19,8 +19,6 @@ from mi_dask.stages import built_in
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 KINDS = {kind.command: kind for kind in COMMANDS}
-# These need a cluster with an object store, which tests/servers has, or public data sets.
-ONLY_PARSED = re.compile(r"s3://|configs/")
 
 
 def blocks(page, language):
@@ -30,6 +28,10 @@ def blocks(page, language):
 def commands_in(page):
     text = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
     return [shlex.split(line, comments=True) for line in re.findall(r"\bmi-dask (\w.*)", text)]
+
+
+# The others need public data sets, or a cluster with an object store, which tests/servers has.
+GUIDES = [page for page in PAGES if commands_in(page) and page.stem not in ("results", "clusters")]
 
 
 def examples_in_help():
@@ -89,14 +91,13 @@ def at_desk(desk, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("at_desk")
-@pytest.mark.parametrize("page", filter(commands_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_a_pages_commands_run_in_their_order(page, client):
     with Client(client.scheduler.address):  # as the default client, it spares starting clusters
         for words in commands_in(page):
-            if not ONLY_PARSED.search(" ".join(words)):
-                smaller = {"sr": ["--patches=2000"], "evaluate": ["--repeats=1"]}
-                result = invoke(*words, *smaller.get(words[0], []))
-                assert (result.exit_code, bool(result.stdout)) == (0, True), (words, result.stderr)
+            smaller = {"sr": ["--patches=2000"], "evaluate": ["--repeats=1"]}
+            result = invoke(*words, *smaller.get(words[0], []))
+            assert (result.exit_code, bool(result.stdout)) == (0, True), (words, result.stderr)
 
 
 @pytest.mark.slow

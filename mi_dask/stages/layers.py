@@ -25,7 +25,7 @@ from mi_dask.superres.canvas import block_size
 
 ADDING_UP = "adding up patches"
 
-_VERSION = 1
+_VERSION = 2
 
 _PILOT, _SUMS, _STEP = range(3)
 _PILOT_PATCHES, _STEP_PATCHES = 600_000, 200_000

@@ -14,6 +14,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         path, run = residual_patches(bench, count), bench.fresh("growth")
         cost = command("graph", path, "--graph=cells", f"--out={run}")
         yield Row(f"`graph`, {count:,} rows", cost.seconds, note=f"{_of(read_report(run))}; {cost}")
+        shutil.copy(run / "report.json", bench.folder / f"growth-graph-{count}.json")
         report, cost = bench.sr(bench.fresh("growth"), f"--patches={count}", "--graph=cells")
         yield Row(f"`sr`, {count:,} patches", cost.seconds, note=f"{_of(report)}; {cost}")
         shutil.copy(run / "report.json", bench.folder / f"growth-{count}.json")

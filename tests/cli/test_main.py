@@ -59,6 +59,7 @@ def test_the_command_line_overrides_a_config_on_an_existing_cluster(client, tmp_
     assert read_report(tmp_path / "run").settings["neighbors"] == 7
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_one_worker_resumes_to_the_scores_of_two(client, scenes, tmp_path):
     options = {"train": scenes[0], "patches": 5000, "graph": "cells", "part_rows": 3000}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]

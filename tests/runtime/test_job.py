@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -123,7 +124,9 @@ def test_in_an_object_store_a_live_job_keeps_its_run_and_a_silent_one_loses_it(m
 def test_an_interrupt_leaves_no_process_behind(tmp_path, number, whole_group):
     with (tmp_path / "log").open("wb") as log:
         command = [sys.executable, "-m", "mi_dask", "sr", f"--out={tmp_path}/run"]
-        process = psutil.Popen(command, stderr=log, start_new_session=True)
+        # As at a terminal. A shell's background job would pass on that it ignores the signal.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = psutil.Popen(command, stderr=log, start_new_session=True, preexec_fn=heed)
     while not list(tmp_path.glob("run/stages/images-*/stage.json")):
         assert process.poll() is None
         time.sleep(0.05)

@@ -11,6 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.filesize import decimal
 
+from mi_dask.cli import interrupts
 from mi_dask.report.tables import Table
 from mi_dask.runtime.plan import Plan
 from mi_dask.runtime.progress import Progress
@@ -23,11 +24,13 @@ class _Lines(Progress):
     """For logs: a line as each step starts, and now and then the time that remains."""
 
     def start(self, label: str, total: int) -> None:
+        interrupts.repeat()
         self._label, self._total, self._done = label, total, 0.0
         self._started = self._printed = time.monotonic()
         self.say(label)
 
     def advance(self, share: float) -> None:
+        interrupts.repeat()
         self._done += share
         now, fraction = time.monotonic(), self._done / self._total
         if now - self._printed >= _SECONDS_BETWEEN_LINES and fraction < 0.999:
@@ -49,6 +52,7 @@ class _Bars(Progress):
         self._display = display
 
     def start(self, label: str, total: int) -> None:
+        interrupts.repeat()
         for task in self._display.tasks:
             if (task.elapsed or 0) >= 2:
                 self.say(f"{task.description}: {timedelta(seconds=round(task.elapsed or 0))}")
@@ -56,6 +60,7 @@ class _Bars(Progress):
         self._task = self._display.add_task(printable(label), total=total)
 
     def advance(self, share: float) -> None:
+        interrupts.repeat()
         self._display.advance(self._task, share)
 
     def say(self, message: str) -> None:

@@ -6,7 +6,6 @@ import inspect
 import io
 import logging
 import shlex
-import signal
 import sys
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import click
 
 import mi_dask
+from mi_dask.cli import interrupts
 from mi_dask.cli.options import parameters_of
 from mi_dask.errors import InputError, RunError
 from mi_dask.settings.common import BatchSettings, Settings
@@ -49,7 +49,7 @@ def _invoke(
     from mi_dask.io.storage import explaining, redact
 
     logging.disable(logging.CRITICAL)  # libraries log, with tracebacks, what is explained below
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupts.heed()
     try:
         with explaining():
             status = _run(_settings(kind, config, options), dry_run, detach)

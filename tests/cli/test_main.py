@@ -1,6 +1,8 @@
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -10,6 +12,7 @@ from untidy import invoke
 
 from mi_dask import SrSettings, read_report, sr
 from mi_dask.cli.main import COMMANDS
+from mi_dask.runtime.folder import claim
 
 COMMAND = [sys.executable, "-m", "mi_dask"]
 
@@ -79,3 +82,16 @@ def test_a_killed_run_on_one_worker_resumes_to_the_scores_of_two(client, scenes,
     assert computed(resumed) == computed(undisturbed)[3:]
     assert quality_of(resumed) == quality_of(undisturbed)
     assert not [child for child in children if child.is_running() and child.status() != "zombie"]
+
+
+def test_an_interrupt_that_a_library_swallows_still_stops_the_job(client, tmp_path, monkeypatch):
+    def swallowing(*arguments):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+        return claim(*arguments)
+
+    monkeypatch.setattr("mi_dask.runtime.job.claim", swallowing)
+    np.save(tmp_path / "rows.npy", manifold(50))
+    cluster = "--scheduler", client.scheduler.address, "--out", tmp_path / "run"
+    result = invoke("graph", tmp_path / "rows.npy", *cluster)
+    assert (result.exit_code, result.stderr.splitlines()[-1][:11]) == (1, "interrupted")

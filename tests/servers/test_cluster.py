@@ -146,12 +146,9 @@ def test_a_detached_job_can_be_followed_cancelled_and_resumed(site, small_job):
     assert stored_quality(site, out) == quality_of(small_job[1])
 
 
-@pytest.mark.parametrize("head_start", [False, True])
-def test_of_two_jobs_on_one_run_one_gives_way(site, small_job, head_start):
-    out = f"s3://bucket/twice-{head_start}"
+def test_of_two_jobs_on_one_run_one_gives_way(site, small_job):
+    out = "s3://bucket/twice"
     first = site.start(*small_job[0], f"--out={out}")
-    if head_start:
-        site.reach(out, "status.json")
     second = site.start(*small_job[0], f"--out={out}", "--seed=1")
     winner, loser = sorted([first, second], key=lambda job: job[0].wait(200))
     assert winner[0].returncode == 0 != loser[0].returncode

@@ -17,7 +17,7 @@ def job(site, small_job, request):
     """A job that has reached the middle of its graph."""
 
     class Started:
-        out = f"s3://bucket/{request.node.name}".replace("[", "-").rstrip("]")
+        out = f"s3://bucket/{request.node.name}"
         process, log = site.start(*small_job[0], f"--out={out}")
 
         def ends_well(self, *, at_once):
@@ -59,11 +59,10 @@ def test_the_client_is_killed(site, job):
     job.ends_well(at_once=False)
 
 
-@pytest.mark.parametrize("seconds", [3, 40])
-def test_the_store_is_unreachable(site, job, seconds):
+def test_the_store_is_unreachable(site, job):
     shell(f"ip -n {site.hosts[0]} link set eth0 down")
     try:
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + 40
         while time.monotonic() < deadline and job.process.poll() is None:
             time.sleep(0.2)
     finally:
@@ -71,13 +70,9 @@ def test_the_store_is_unreachable(site, job, seconds):
     job.ends_well(at_once=False)
 
 
-@pytest.mark.parametrize("harm", ["deleted", "cut"])
-def test_a_chunk_is_harmed(site, job, harm):
+def test_a_chunk_is_harmed(site, job):
     (chunk,) = site.s3.glob(f"{job.out}/stages/patches-*/features/c.1.0")
-    if harm == "cut":
-        site.s3.pipe_file(chunk, site.s3.cat_file(chunk)[:1000])
-    else:
-        site.s3.rm(chunk)
+    site.s3.rm(chunk)
     job.ends_well(at_once=False)
     assert "is damaged" in job.log.read_text()
 

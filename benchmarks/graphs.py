@@ -17,7 +17,7 @@ Peers = dict[str, Callable[[Judge], Outcome]]
 
 # The fastest of three or four settings each, tried on the features and a tenth of the patches.
 FOR_PATCHES: Peers = {
-    "pynndescent": partial(tuned_descent, n_iters=4, n_trees=8, max_candidates=30),
+    "pynndescent": partial(tuned_descent, n_iters=5, n_trees=8, max_candidates=30),
     "faiss IVF": partial(inverted_file, cells=4096),
     "faiss HNSW": partial(small_world, links=24, effort=32),
 }

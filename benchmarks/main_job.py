@@ -1,12 +1,15 @@
 """`sr --patches 5e6` beside pynndescent's graph alone, and beside its own arithmetic."""
 
 import json
+import multiprocessing
 import shutil
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
-from graph_peers import Judge, descent
-from measuring import Bench, Row, product_rate
+from measuring import CORES, Bench, Row, once, product_rate
+from pynndescent import NNDescent
 
 from mi_dask import Report
 from mi_dask.io.rows import Rows
@@ -30,16 +33,39 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     operations, rate = _operations(cells, patches), product_rate()
     (bench.folder / "operations.json").write_text(json.dumps(operations | {"a second": rate}))
-    peer = descent(Judge(patches))
+    np.save(path := bench.folder / "main.npy", patches)
+    del patches
+    seconds, ending = _peer(path, patience=bench.patience * cells_cost.seconds)
     for work, report, cost in [
         ("`sr --patches 5e6`", default, default_cost),
         ("`sr --patches 5e6 --graph cells`", cells, cells_cost),
     ]:
-        note = f"recall {report.details['graph']['recall']:.3f} and {peer.recall:.3f}; {cost}"
-        yield Row(work, cost.seconds, "pynndescent's graph", peer.seconds, note)
+        note = f"recall {report.details['graph']['recall']:.3f}; {cost}; the peer {ending}"
+        yield Row(work, cost.seconds, "pynndescent's graph", seconds, note)
     total = sum(operations.values())
     note = f"{total:.2g} operations at {rate:.2g} a second"
     yield Row("the same", cells_cost.seconds, "its arithmetic alone", total / rate, note)
+
+
+def _peer(path: Path, patience: float) -> tuple[float, str]:
+    """With its defaults, in a process that can be stopped."""
+    context = multiprocessing.get_context("spawn")
+    messages = context.Queue()
+    (process := context.Process(target=_build, args=(path, messages))).start()
+    messages.get()
+    started = time.perf_counter()
+    process.join(patience)
+    process.kill()
+    seconds = time.perf_counter() - started
+    path.unlink()
+    return (seconds, "was stopped unfinished") if messages.empty() else (messages.get(), "finished")
+
+
+def _build(path: Path, messages: multiprocessing.Queue) -> None:
+    patches = np.load(path)
+    NNDescent(patches[:5000], n_neighbors=K + 1, n_jobs=CORES)  # compiles
+    messages.put("ready")
+    messages.put(once(lambda: NNDescent(patches, n_neighbors=K + 1, n_jobs=CORES)))
 
 
 def _operations(report: Report, patches: np.ndarray) -> dict[str, float]:

@@ -51,6 +51,7 @@ class Bench:
     data: Path
     folder: Path  # inputs that are slow to make stay here for the next time
     shrink: float  # divides the largest sizes, for a quick trial
+    patience: float = 10  # with the main job's peer, in multiples of the job's own time
 
     def size(self, count: float) -> int:
         return int(count / self.shrink)

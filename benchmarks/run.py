@@ -3,7 +3,7 @@
     pip install -e ".[bench,deep]"
     python benchmarks/run.py FOLDER [TOPIC...]
 
-All topics take about two hours on two cores, and 40 GB in FOLDER. They run on Linux.
+All topics take about three hours on two cores, and 40 GB in FOLDER. They run on Linux.
 """
 
 import argparse
@@ -40,13 +40,15 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="for runs, inputs and results")
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=", ".join(TOPICS))
     parser.add_argument("--shrink", type=float, default=1, help="divide the largest sizes by this")
+    text = "stop the main job's peer after so many times the job's own seconds"
+    parser.add_argument("--patience", type=float, default=10, help=text)
     given = parser.parse_args()
     if unknown := set(given.topics) - set(TOPICS):
         parser.error(f"no topic {unknown.pop()}. Choose from {', '.join(TOPICS)}.")
     if not (data := os.environ.get("MI_DASK_DATA")):
         parser.error("set MI_DASK_DATA to the folder of public data sets.")
     given.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(Path(data).resolve(), given.folder.resolve(), given.shrink)
+    bench = Bench(Path(data).resolve(), given.folder.resolve(), given.shrink, given.patience)
 
     print("| work | seconds | peer | its seconds | ratio | |\n|---|---|---|---|---|---|")
     for topic in given.topics or TOPICS:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -70,7 +71,9 @@ class Recipe:
     @property
     def usual_width(self) -> int:
         """For a network without a built-in name it is a guess."""
-        return self.width() if self.name in CHEAP_FEATURES else _USUAL_WIDTHS.get(self.name, 1024)
+        if self.name in CHEAP_FEATURES:
+            return _cheap_width(self.name)
+        return _USUAL_WIDTHS.get(self.name, 1024)
 
     def width(self) -> int:
         ramp = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32, 1)
@@ -92,3 +95,9 @@ class Recipe:
 
     def _network(self) -> deep.Network:
         return deep.network(_NETWORKS.get(self.name, self.name))
+
+
+@cache
+def _cheap_width(name: str) -> int:
+    """A plan asks for it at every stage."""
+    return Recipe(name).width()

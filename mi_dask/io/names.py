@@ -38,8 +38,10 @@ class Finder:
 
     def find(self, *spellings: str) -> UPath | None:
         paths = [beside(self._folder, text) for text in dict.fromkeys(spellings)]
-        found = next(filter(_is_file, paths), None) or self._respelt(paths[-1])
-        return found if _is_file(found) else None
+        if found := next(filter(_is_file, paths), None):
+            return found
+        respelt = self._respelt(paths[-1])
+        return respelt if _is_file(respelt) else None
 
     def _respelt(self, path: UPath) -> UPath:
         if not is_local(path) or not path.name:

@@ -18,6 +18,10 @@ def digest_of(values: Array) -> str:
     return fingerprint([content.dtype.str, content.shape, hashlib.sha256(content.data).hexdigest()])
 
 
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
 def random_stream(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
     """Random numbers that depend on what they are for, and not on which worker draws them."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *numbers])

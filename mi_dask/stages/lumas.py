@@ -1,6 +1,5 @@
 """Decoding images once, into luma planes that later tasks read by region."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from mi_dask.io import storage
 from mi_dask.io.images import pages_of
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.rows import save_plane
-from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.runtime.tasks import batches
 
@@ -79,17 +78,15 @@ def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.
     return planes
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
-
-
 def _hash_all(files: Sequence[ImageFile]) -> list[tuple[str, int] | UnreadableError]:
     """Each file's digest, and its pixels by its header."""
     found: list[tuple[str, int] | UnreadableError] = []
     for file in files:
         try:
             content = file.read_bytes()
-            found.append((_digest(content), sum(math.prod(p.shape) for p in pages_of(content))))
+            found.append(
+                (content_digest(content), sum(math.prod(p.shape) for p in pages_of(content)))
+            )
         except UnreadableError as error:
             found.append(error)
     return found
@@ -99,7 +96,7 @@ def _decode_all(folder: UPath, files: Sequence[tuple[str, ImageFile]]) -> _Decod
     decoded: _Decoded = {}
     for digest, file in files:
         content = file.read_bytes()
-        if _digest(content) != digest:
+        if content_digest(content) != digest:
             raise InputError(f"{file} changed during the run. Run the command again.")
         pages = []
         try:

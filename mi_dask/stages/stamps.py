@@ -3,7 +3,6 @@
 A stamp is a file's version and its content's digest. The first spares reading an untouched file.
 """
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,7 +10,7 @@ from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature, Stamp
 from mi_dask.io.listing import ImageFile
-from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.run import Run
 from mi_dask.runtime.tasks import batches
 
@@ -41,7 +40,7 @@ def _stamps(files: Sequence[tuple[ImageFile, Stamp]]) -> list[Stamp]:
             version = fingerprint(file.version())
             if old and old[0] == version:
                 return old
-            return [version, hashlib.sha256(file.read_bytes()).hexdigest()[:24]]
+            return [version, content_digest(file.read_bytes())]
         return None
 
     return [stamp(*entry) for entry in files]

@@ -159,6 +159,16 @@ def first(builder: Any, vector: Any, count: Any) -> Any:
     return builder.select(kept, vector, _FLOATS(None))
 
 
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_operation(_VECTOR, _VECTOR, _VECTOR)
+def zero_above(builder: Any, vector: Any, limit: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", vector, limit), _FLOATS(None), vector)
+
+
 @_operation(types.float32, _VECTOR)
 def largest(builder: Any, vector: Any) -> Any:
     name = f"vector.reduce.fmax.v{LANES}f32"

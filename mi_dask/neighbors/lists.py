@@ -16,6 +16,7 @@ MISSING = -1
 _QUERY_TILE, _ROW_TILE = 192, 512
 _LANES = 32
 _FETCHED_AHEAD = 128  # values of a row
+_LAST_KEY = np.iinfo(np.int64).max
 # Covers the rounding of a float32 product, relative to the rows' squared lengths.
 _ROUNDING = np.float32(1e-5)
 
@@ -73,6 +74,8 @@ class Neighbors(NamedTuple):
 
     def merge(self, other: "Neighbors", positions: Array | None = None) -> None:
         """Keep the best of both, with the lists of `other` going to those at `positions`."""
+        if not self.indices.size:
+            return
         if positions is None:
             positions = np.arange(len(other.indices))
         _merge(
@@ -141,6 +144,11 @@ def _merge(
     indices: Array, squared: Array, positions: Array, new_indices: Array, new_squared: Array
 ) -> None:
     for source, query in enumerate(positions):
+        if indices[query, 0] == MISSING:
+            for place in range(min(indices.shape[1], new_indices.shape[1])):
+                indices[query, place] = new_indices[source, place]
+                squared[query, place] = new_squared[source, place]
+            continue
         for place in range(new_indices.shape[1]):
             index, distance = new_indices[source, place], new_squared[source, place]
             if index == MISSING or distance > squared[query, -1]:
@@ -164,28 +172,35 @@ def _reciprocate(indices: Array, squared: Array, order: Array) -> None:
 def _measure(
     indices: Array, squared: Array, rows: Array, queries: Array, candidates: Array
 ) -> None:
-    fresh, order = np.zeros((2, candidates.shape[1]), np.int32)
-    distances = np.empty(len(fresh), np.float32)
-    for query, own in zip(queries, candidates):  # noqa: B905 (numba has no strict)
-        for index in own:
-            for axis in range(0, min(rows.shape[1], _FETCHED_AHEAD), 16):
-                prefetch(rows, index * rows.shape[1] + axis)
-        count = 0
-        for index in own:
-            if index >= 0 and index != query and not _holds(indices, query, index):
-                fresh[count] = index
-                distances[count] = _distance(rows[query], rows[index], np.float32(1))
+    keys, ordered = np.zeros((2, candidates.shape[1] + -candidates.shape[1] % 16), np.int64)
+    distances = np.empty(1, np.float32)
+    bits, width = distances.view(np.int32), rows.shape[1]
+    for number, query in enumerate(queries):
+        for index in candidates[min(number + 1, len(queries) - 1)]:
+            for axis in range(0, min(width + 15, _FETCHED_AHEAD), 16):
+                prefetch(rows, index * width + axis)
+        count, is_new = 0, indices[query, 0] == MISSING
+        for index in candidates[number]:
+            if index >= 0 and index != query and (is_new or not _holds(indices, query, index)):
+                distances[0] = _distance(rows[query], rows[index], np.float32(1))
+                keys[count] = np.int64(bits[0]) << 32 | index  # sorts as the pair does
                 count += 1
-        # Sorted by counting, which has no branches to mispredict, they mostly go in at the end.
-        for place in range(count):
-            rank = np.int32(0)
-            for other in range(count):
-                is_tied = (distances[other] == distances[place]) & (other < place)
-                rank += np.int32((distances[other] < distances[place]) | is_tied)
-            order[rank] = place
-        for place in order[:count]:
-            if not _holds(indices, query, fresh[place]):
-                _insert(indices, squared, query, fresh[place], distances[place])
+        keys[count:], ordered[:] = _LAST_KEY, _LAST_KEY
+        for key in keys[:count]:  # by counting, which has no branches to mispredict
+            rank = 0
+            for other in range(len(keys)):
+                rank += keys[other] < key
+            ordered[rank] = key  # repeats share a place
+        filled = 0
+        for key in ordered[:count]:
+            bits[0], index = key >> 32, np.int32(key)
+            if key == _LAST_KEY or filled == indices.shape[1]:
+                continue
+            if is_new:
+                indices[query, filled], squared[query, filled] = index, distances[0]
+                filled += 1
+            else:
+                _insert(indices, squared, query, index, distances[0])
 
 
 @inlined

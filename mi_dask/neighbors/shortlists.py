@@ -54,7 +54,10 @@ class Cells(NamedTuple):
         return cells
 
     def shortlists(self, queries: Array, probes: Array, length: int) -> Array:
-        """The numbers of the `length` nearest rows in each query's `probes`, in any order."""
+        """The numbers of the `length` nearest rows in each query's `probes`, in any order.
+
+        It is faster if the nearest cell comes first. MISSING ends a query's probes.
+        """
         return _shortlists(simd.pad_columns(queries), probes, length, *self)
 
 
@@ -108,21 +111,22 @@ def _shortlists(
     products, hits = np.empty((_QUERIES, _SPAN), np.float32), np.empty(_QUERIES * _SPAN, np.int64)
 
     step = min(_SPAN, max(_CACHED // panels[0].size, 1) * PADDING)
-    visitors, runs = _visitors(probes, len(centres))
-    # The busiest cells are the nearest. Going first, they tighten the bounds for the others.
-    for cell in np.argsort(runs[:-1] - runs[1:], kind="mergesort"):
-        end = starts[cell + 1] * PADDING
-        for start in range(starts[cell] * PADDING, end, step):
-            for first in range(runs[cell], runs[cell + 1], _QUERIES):
-                some = visitors[first : min(first + _QUERIES, runs[cell + 1])]
-                _shift(queries, some, centres, cell, shorts, units, halves)
-                for i in range(_QUERIES):
-                    margins[i] = limits[some[i]] - halves[i] if i < len(some) else -_FAR
-                found = _score(
-                    shifted, units, margins, panels, start, min(step, end - start), products, hits
-                )
-                _append(hits[:found], products, halves, some, start, length,
-                        scores, places, counts, limits)  # fmt: skip
+    # Near cells go first, to tighten the bounds for the others. The busiest are the nearest.
+    for visitors, runs in _visitors(probes[:, :1], starts), _visitors(probes[:, 1:], starts):
+        for cell in np.argsort(runs[:-1] - runs[1:], kind="mergesort"):
+            end = starts[cell + 1] * PADDING
+            for start in range(starts[cell] * PADDING, end, step):
+                span = min(step, end - start)
+                for first in range(runs[cell], runs[cell + 1], _QUERIES):
+                    some = visitors[first : min(first + _QUERIES, runs[cell + 1])]
+                    _shift(queries, some, centres, cell, shorts, units, halves)
+                    for i in range(_QUERIES):
+                        margins[i] = limits[some[i]] - halves[i] if i < len(some) else -_FAR
+                    found = _score(shifted, units, margins, panels, start, span, products, hits)
+                    if margins[0] > _FAR / 4 and span >= 2 * length:
+                        found = _first_bounds(products, span, halves, some, length, limits, hits)
+                    _append(hits[:found], products, halves, some, start, length,
+                            scores, places, counts, limits)  # fmt: skip
 
     lists = np.full((len(queries), length), MISSING, np.int32)
     for query in range(len(queries)):
@@ -134,18 +138,22 @@ def _shortlists(
 
 
 @compiled
-def _visitors(probes: Array, cells: int) -> tuple[Array, Array]:
+def _visitors(probes: Array, starts: Array) -> tuple[Array, Array]:
     """The queries of one cell after another, and where each cell's begin."""
-    runs = np.zeros(cells + 1, np.int64)
-    for cell in probes.ravel():
-        runs[cell + 1] += cell != MISSING
+    runs = np.zeros(len(starts), np.int64)
+    for query in range(len(probes)):
+        for cell in probes[query]:
+            if cell == MISSING:
+                break
+            runs[cell + 1] += 1
     runs = np.cumsum(runs)
     free, visitors = runs.copy(), np.empty(runs[-1], np.int64)
     for query in range(len(probes)):
         for cell in probes[query]:
-            if cell != MISSING:
-                visitors[free[cell]] = query
-                free[cell] += 1
+            if cell == MISSING:
+                break
+            visitors[free[cell]] = query
+            free[cell] += 1
     return visitors, runs
 
 
@@ -238,6 +246,23 @@ def _note(
 
 
 @inlined
+def _first_bounds(
+    products: Array, span: int, halves: Array, some: Array, length: int, limits: Array, hits: Array
+) -> int:
+    """Bound the lists by one span's products, before any is appended, and list the hits anew."""
+    found = 0
+    for i, query in enumerate(some):
+        high = _bisect(products, i * _SPAN, span, length, length // 8)[1]
+        rounding = np.float32(1e-6) * (abs(high) + halves[i]) + np.float32(1e-30)
+        limits[query] = min(limits[query], high + halves[i] + rounding)
+        for at in range(i * _SPAN, i * _SPAN + span, LANES):
+            lanes = simd.at_least(splat(high), load(products, at))
+            hits[np.uint64(found)] = at << 32 | lanes
+            found += lanes != 0
+    return found
+
+
+@inlined
 def _append(
     hits: Array,
     products: Array,
@@ -275,27 +300,10 @@ def _tighten(
 ) -> None:
     """Keep the best `length` candidates, or up to `slack` more."""
     room, count = scores.shape[1], counts[query]
-    low, high = _FAR, -_FAR
-    for place in range(count):
-        low, high = min(low, scores[query, place]), max(high, scores[query, place])
     for place in range(count, room):
         scores[query, place] = _FAR
-    # Fewer than `length` lie below `low`, and at least so many up to `high`.
-    below = 0
-    for _ in range(48):
-        middle, within = low + (high - low) * np.float32(0.5), 0
-        if not low < middle < high:
-            break
-        for lane in range(query * room, (query + 1) * room, LANES):
-            within += simd.bit_count(simd.at_least(splat(middle), load(scores, lane)))
-        if within < length:
-            low = middle
-        else:
-            high = middle
-            if within <= length + slack:
-                break
-    for lane in range(query * room, (query + 1) * room, LANES):
-        below += simd.bit_count(simd.at_least(splat(low), load(scores, lane)))
+    low, high = _bisect(scores, query * room, room, length, slack)
+    below = _count_up_to(scores, query * room, room, low)
     if below >= length:  # so many tie for the first place
         high, low, below = low, -_FAR, 0
     kept, spare = 0, length + slack - below
@@ -306,3 +314,33 @@ def _tighten(
         scores[query, np.uint64(kept)], places[query, np.uint64(kept)] = score, places[query, place]
         kept += (score <= low) | is_edge
     counts[query], limits[query] = kept, high
+
+
+@inlined
+def _bisect(scores: Array, start: int, span: int, length: int, slack: int) -> tuple[float, float]:
+    """Fewer than `length` scores lie below the first bound, and enough of them up to the second."""
+    lows, highs = splat(_FAR), splat(_FAR)
+    for lane in range(start, start + span, LANES):
+        some = load(scores, lane)
+        lows = simd.least(lows, some)
+        highs = simd.least(highs, splat(0) - simd.zero_above(some, splat(_FAR / 2)))
+    low, high = -simd.largest(splat(0) - lows), simd.largest(splat(0) - highs)
+    if _count_up_to(scores, start, span, high) < length:
+        return low, np.float32(_FAR / 2)
+    for _ in range(48):
+        middle = low + (high - low) * np.float32(0.5)
+        if not low < middle < high:
+            break
+        within = _count_up_to(scores, start, span, middle)
+        low, high = (middle, high) if within < length else (low, middle)
+        if length <= within <= length + slack:
+            break
+    return low, high
+
+
+@inlined
+def _count_up_to(scores: Array, start: int, span: int, bound: float) -> int:
+    count = 0
+    for lane in range(start, start + span, LANES):
+        count += simd.bit_count(simd.at_least(splat(bound), load(scores, lane)))
+    return count

@@ -1,0 +1,83 @@
+"""Wide rows in fewer dimensions, which are enough to shortlist their neighbours."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mi_dask.neighbors.exact import nearest
+from mi_dask.numeric import Array, principal_axes
+
+_NARROW = 96  # values; up to here a sketch costs more than it saves
+_WIDTHS = (15, 31, 47, 63, 95, 127, 191, 255, 319, 383, 511, 767)  # the tail adds one
+_PILOT_ROWS, _PILOT_DEPTH = 96, 8  # the second is times k
+_FEWEST_FOR_AXES, _VALUES_FOR_AXES = 1000, 1 << 24
+_SKETCHED = 1 << 21  # values at a time
+_TAIL_LIKENESS = 0.3  # the correlation assumed between two neighbours outside the sketch
+
+
+class Sketch(NamedTuple):
+    """Rows on their leading principal axes, and then the length of the rest."""
+
+    points: Array
+    extras: Array  # what a row adds to a squared distance, beyond that of the points
+
+    @classmethod
+    def whole(cls, rows: Array) -> "Sketch":
+        return cls(rows, np.zeros(len(rows), np.float32))
+
+    @classmethod
+    def of(cls, rows: Array, mean: Array, axes: Array) -> "Sketch":
+        sketch = cls.whole(np.empty((len(rows), axes.shape[1] + 1), np.float32))
+        for start in range(0, len(rows), step := max(_SKETCHED // len(mean), 1)):
+            batch = rows[span := slice(start, start + step)] - mean
+            own = cls.around(batch @ axes, np.vecdot(batch, batch))
+            sketch.points[span], sketch.extras[span] = own
+        return sketch
+
+    @classmethod
+    def around(cls, leading: Array, energies: Array) -> "Sketch":
+        tails = np.maximum(energies - np.vecdot(leading, leading), 0)
+        points = np.concatenate([leading, np.sqrt(_TAIL_LIKENESS * tails)[..., None]], axis=-1)
+        return cls(points, (1 - _TAIL_LIKENESS) * tails)
+
+
+def choose_sketch(rows: Array, k: int, loss: float, rng: np.random.Generator) -> tuple[Sketch, int]:
+    """The cheapest sketch and length of shortlist that lose only that share of the `k` nearest.
+
+    A narrow sketch is quick to scan, but needs longer shortlists, which are measured in full.
+    """
+    count, full = rows.shape
+
+    def nanoseconds(width: int, length: int) -> float:
+        sketching = 0.015 * full * (width < full)
+        return float(width * (0.2 * count**0.5 + sketching) + length * (100 + 0.2 * full))
+
+    options = [(full, k + 2)]  # two more, for the row itself and for rounding
+    if full > _NARROW:
+        size = max(_FEWEST_FOR_AXES, min(count // 12, _VALUES_FOR_AXES // full))
+        sample = rows[rng.choice(count, min(count, size), replace=False)]
+        mean = sample.mean(axis=0)
+        axes = principal_axes(sample - mean, _WIDTHS[-1]).astype(np.float32)
+        options += _lengths_needed(rows, mean, axes, k, loss, rng)
+    width, length = min(options, key=lambda option: nanoseconds(*option))
+    return Sketch.of(rows, mean, axes[:, :width]) if width < full else Sketch.whole(rows), length
+
+
+def _lengths_needed(
+    rows: Array, mean: Array, axes: Array, k: int, loss: float, rng: np.random.Generator
+) -> list[tuple[int, int]]:
+    """For each width of sketch, by where it ranks the true neighbours of a few rows."""
+    pilot = rng.choice(len(rows), min(len(rows), _PILOT_ROWS), replace=False)
+    near = nearest(rows[pilot], rows, _PILOT_DEPTH * max(k, 20), own_indices=pilot).indices
+    widths = [width for width in _WIDTHS if width < axes.shape[1]]
+    ranks = np.empty((len(widths), len(pilot), k), np.int64)
+    for query, own in enumerate(np.column_stack([pilot, near])):
+        centred = rows[own] - mean
+        leading, energies = centred @ axes, np.vecdot(centred, centred)
+        for place, width in enumerate(widths):
+            points, extras = Sketch.around(leading[:, :width], energies)
+            gaps = points[1:] - points[:1]
+            ranks[place, query] = (np.vecdot(gaps, gaps) + extras[1:]).argsort().argsort()[:k]
+    lengths = [max(int(np.quantile(own, 1 - loss)), k) + 2 for own in ranks]
+    # Longer lists are guesses: rows beyond the `near` ones would intrude.
+    return [one for one in zip(widths, lengths, strict=True) if one[1] < 0.5 * near.shape[1]]

@@ -41,9 +41,29 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(**options)(function))
 
 
+def packed(values: Array, dtype: type = np.float32) -> Array:
+    """For a compiled loop. Any other type, layout or flag would compile it once more."""
+    return np.require(values, dtype, ["C", "W", "E"])
+
+
 def white_of(dtype: np.dtype[Any]) -> int:
     """The sample type alone gives the value of white."""
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
+
+
+def spans_of(count: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def distinct(indices: Array) -> tuple[Array, Array]:
+    """`np.unique` with its inverse, for 32-bit numbers. Sorting keys is faster than `argsort`."""
+    keys = indices.astype(np.int64).ravel() << 32 | np.arange(indices.size)
+    keys.sort()
+    values, places = (keys >> 32).astype(np.int32), np.empty(indices.size, np.int32)
+    opens = np.ones(indices.size, bool)
+    opens[1:] = values[1:] != values[:-1]
+    places[keys & 0xFFFFFFFF] = np.cumsum(opens, dtype=np.int32) - 1
+    return values[opens], places.reshape(indices.shape)
 
 
 def unit_rows(rows: Array) -> Array:

@@ -28,6 +28,8 @@ _FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 LANES = 32 if "+avx512f" in _FEATURES else 16
 # Arrays are padded to this many columns, which suits either, so machines can share them.
 PADDING = 32
+# The longest that two vectors of int16 can be, for their product to fit an int32.
+SHORT_LENGTH = np.float32(32_000)
 
 _EXTENSION, _INSTRUCTION = {
     32: ("+avx512bw", "x86.avx512.pmaddw.d.512"),

@@ -15,9 +15,9 @@ import zarr
 from upath import UPath
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.rows import Layout, Rows, spans_of, store_at
+from mi_dask.io.rows import Layout, Rows, store_at
 from mi_dask.io.storage import locate, redact
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, spans_of
 
 MOST_ROWS = 2**31 - 1
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,18 +13,19 @@ from numpy.typing import DTypeLike
 from upath import UPath
 from zarr.abc.store import ByteRequest, Store
 from zarr.codecs import BytesCodec, Crc32cCodec
-from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
+from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 
 from mi_dask.errors import DamagedError
+from mi_dask.io.chunks import CHECKSUM_BYTES, Chunks
 from mi_dask.io.storage import is_local, redact, write_whole
-from mi_dask.numeric import Array, unit_rows
+from mi_dask.numeric import Array, distinct, spans_of, unit_rows
 
 _BLOCK_BYTES = 48 << 20
 _CHUNKS_PER_BLOCK = 32
 _IMAGE_CHUNK = 512
 _METADATA = "zarr.json"
-_CHECKSUM_BYTES = 4
+_CODECS = [(BytesCodec(endian=order), Crc32cCodec()) for order in ("little", None)]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Layout:
 
     block: int
     chunk: int
+    sharded: bool = False  # whether a block's chunks share one object
 
     @classmethod
     def of(cls, rows: int, row_bytes: int) -> "Layout":
@@ -40,9 +43,14 @@ class Layout:
         block = 1 << min(max(rows // 8, 2048), most).bit_length() - 1
         return cls(block, max(block // _CHUNKS_PER_BLOCK, min(block, 1024)))
 
+    @property
+    def unit(self) -> int:
+        """The rows in an object."""
+        return self.block if self.sharded else self.chunk
+
     def padded(self, rows: Array) -> Array:
-        """Row counts rounded up to whole chunks."""
-        return np.asarray(rows + -rows % self.chunk)
+        """Row counts rounded up to whole objects."""
+        return np.asarray(rows + -rows % self.unit)
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,8 @@ class Rows:
     @classmethod
     def create(cls, path: UPath, shape: tuple[int, ...], dtype: DTypeLike, layout: Layout) -> Self:
         shape = tuple(int(side) for side in shape)
-        _create(path, shape, dtype, (layout.chunk, *shape[1:]), {"block": layout.block})
+        shards = (layout.unit, *shape[1:]) if layout.unit > layout.chunk else None
+        _create(path, shape, dtype, (layout.chunk, *shape[1:]), {"block": layout.block}, shards)
         return cls(path, shape, np.dtype(dtype), layout)
 
     @classmethod
@@ -77,33 +86,32 @@ class Rows:
 
     def join(self, spans: list[slice]) -> Array:
         """The rows of several spans, one after another."""
-        with _checked(self.path) as array:
-            if len(spans) == 1:
-                return np.asarray(array[spans[0]])
-            ends = np.cumsum([0, *(span.stop - span.start for span in spans)])
-            joined = np.empty((ends[-1], *self.shape[1:]), self.dtype)
-            for span, start, stop in zip(spans, ends, ends[1:], strict=False):
-                if stop > start:
-                    joined[start:stop] = array[span]
-            return joined
+        spans = [slice(*span.indices(len(self))[:2]) for span in spans]
+        count = sum(max(span.stop - span.start, 0) for span in spans)
+        return self.read_into(np.empty((count, *self.shape[1:]), self.dtype), spans)
 
-    def read_into(self, out: Array) -> None:
-        """All rows, without a second copy of them."""
-        with _checked(self.path) as array:
-            buffer = default_buffer_prototype().nd_buffer.from_numpy_array(out)
-            array.get_basic_selection(out=buffer)
+    def read_into(self, out: Array, spans: list[slice]) -> Array:
+        step, filled = self.layout.chunk, 0
+        pieces = [
+            (first // step, max(span.start - first, 0), span.stop - first)
+            for span in spans
+            if span.stop > span.start
+            for first in range(span.start - span.start % step, span.stop, step)
+        ]
+        chunks = self._chunks.read([number for number, _, _ in pieces])
+        for (_, start, stop), chunk in zip(pieces, chunks, strict=True):
+            own = chunk[start:stop]
+            out[filled : filled + len(own)] = own
+            filled += len(own)
+        return out
 
     def take(self, indices: Array) -> Array:
-        """The rows at ascending `indices`, holding at most one block of others at a time."""
-        taken = np.empty((len(indices), *self.shape[1:]), self.dtype)
-        if not len(indices):
-            return taken
-        skips = np.diff(indices // self.layout.chunk) > 1
-        breaks = np.flatnonzero(skips | (np.diff(indices // self.layout.block) > 0)) + 1
-        with _checked(self.path) as array:
-            for start, stop in zip([0, *breaks], [*breaks, len(indices)], strict=True):
-                first, last = int(indices[start]), int(indices[stop - 1])
-                taken[start:stop] = np.asarray(array[first : last + 1])[indices[start:stop] - first]
+        """The rows at ascending `indices`."""
+        taken, step = np.empty((len(indices), *self.shape[1:]), self.dtype), self.layout.chunk
+        starts = np.flatnonzero(np.diff(indices // step, prepend=-1))
+        chunks = self._chunks.read((indices[starts] // step).tolist())
+        for (start, stop), chunk in zip(pairwise([*starts, len(indices)]), chunks, strict=True):
+            taken[start:stop] = chunk[indices[start:stop] % step]
         return taken
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
@@ -119,7 +127,7 @@ class Rows:
 
     def pool(self, indices: Array) -> tuple[Array, Array]:
         """The distinct rows among `indices`, and each index's place among them."""
-        wanted, places = np.unique(indices, return_inverse=True)
+        wanted, places = distinct(indices)
         return self.take(wanted), places
 
     def forward_reader(self) -> Callable[[int, int], Array]:
@@ -141,19 +149,18 @@ class Rows:
         """Fetches each span once, and then answers from memory."""
         return cache(lambda start, stop: self[start:stop])
 
-    def write(self, start: int, values: Array) -> None:
-        """Write whole chunks from `start` on, padding the last: two writers never share one."""
-        if start % self.layout.chunk:
-            raise ValueError(f"row {start} does not start a chunk of {self.layout.chunk} rows")
-        array = _writable(self.path)
-        start, whole = int(start), len(values) - len(values) % self.layout.chunk
-        if whole:
-            array[start : start + whole] = values[:whole]
-        if whole < len(values):
-            room = min(self.layout.chunk, len(self) - start - whole)
-            last = np.zeros((room, *self.shape[1:]), self.dtype)
-            last[: len(values) - whole] = values[whole:]
-            array[start + whole : start + whole + room] = last
+    def write(self, start: int, values: Array, order: Array | None = None) -> None:
+        """Write ``values[order]`` in whole objects, so that two writers never share one."""
+        if start % self.layout.unit:
+            raise ValueError(f"row {start} does not start a chunk of {self.layout.unit} rows")
+        spans = spans_of(len(values if order is None else order), self.layout.chunk)
+        chunks = (values[span if order is None else order[span]] for span in spans)
+        self._chunks.write(int(start) // self.layout.chunk, chunks)
+
+    @property
+    def _chunks(self) -> Chunks:
+        shape = self.layout.chunk, *self.shape[1:]
+        return Chunks(self.path, shape, self.dtype, self.layout.unit // self.layout.chunk)
 
 
 class UnitRows(Rows):
@@ -164,10 +171,6 @@ class UnitRows(Rows):
 
     def take(self, indices: Array) -> Array:
         return unit_rows(super().take(indices))
-
-
-def spans_of(count: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def save(path: UPath, values: Array) -> None:
@@ -210,7 +213,7 @@ def all_whole(folder: UPath, sizes: dict[str, int]) -> bool:
     """Whether the arrays below `folder` have all their chunks in full, given its files' sizes."""
     for name in arrays_among(sizes):
         with _checked(folder / name) as array:
-            full = np.prod(array.chunks) * array.dtype.itemsize + _CHECKSUM_BYTES
+            full = np.prod(array.chunks) * array.dtype.itemsize + CHECKSUM_BYTES
             keys = map(array.metadata.encode_chunk_key, np.ndindex(array.cdata_shape))
             if any(sizes.get(name + key) != full for key in keys):
                 return False
@@ -229,6 +232,7 @@ def _create(
     dtype: DTypeLike,
     chunks: tuple[int, ...],
     attributes: dict[str, Any] | None = None,
+    shards: tuple[int, ...] | None = None,
 ) -> None:
     """An array that a resumed stage has begun to fill stays as it is."""
     # Features hardly compress, so the only codec is a checksum.
@@ -238,6 +242,7 @@ def _create(
         shape=shape,
         dtype=np.dtype(dtype),
         chunks=tuple(max(side, 1) for side in chunks),
+        shards=shards,
         compressors=Crc32cCodec(),
         chunk_key_encoding={"name": "default", "separator": "."},
         attributes=attributes,
@@ -270,7 +275,7 @@ def _checked(path: UPath) -> Iterator[Any]:
             _NoGaps(store_at(path, read_only=True)), mode="r", zarr_format=3
         )
         # Any other codec could skip the checksum, or decode by running code.
-        if [type(codec) for codec in array.metadata.codecs] != [BytesCodec, Crc32cCodec]:
+        if array.metadata.codecs not in _CODECS:
             raise DamagedError(redact(path))
         yield array
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:

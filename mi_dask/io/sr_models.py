@@ -94,9 +94,7 @@ def load_layer(folder: UPath, scale: int, step: float) -> Layer:
     shape = len(router.tree), len(router.taps), padded(block_size(scale))
     if stored.shape != shape or router.taps[:, 2].max() > scale**2:
         raise DamagedError(redact(folder))
-    weights = aligned_zeros(shape)
-    stored.read_into(weights)
-    return Layer(router, weights, step)
+    return Layer(router, stored.read_into(aligned_zeros(shape), [slice(0, len(stored))]), step)
 
 
 def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:

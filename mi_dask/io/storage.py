@@ -4,10 +4,11 @@ import io
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from upath import UPath
 
@@ -15,6 +16,9 @@ from mi_dask.errors import InputError, RunError, missing_extra
 
 MOST_TEXT_BYTES = 500_000_000
 
+_Item = TypeVar("_Item")
+
+_IN_FLIGHT = 16
 _STORE_CLIENTS = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
 _SECRETS = re.compile(r"(?<=://)(?:[^/:@\s]*:(?!\d+/)[^@\s]*|[^/@\s]*)(?:@[^/@\s]*)*@")
 _QUERY = re.compile(r"(://[^?\s]*)\?[\w.-]+=\S*")
@@ -76,15 +80,45 @@ def read_bytes(path: UPath) -> bytes:
 
 def write_whole(path: UPath, content: bytes) -> None:
     _make_parent(path)
-    if not is_local(path):
+    if is_local(path):
+        _write_locally(Path(path.path), content)
+    else:
         path.fs.pipe_file(path.path, content)  # an object appears only when it is complete
-        return
-    draft = Path(path.path).with_name(f".{uuid.uuid4().hex}.draft")
+
+
+def _write_locally(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         draft.write_bytes(content)
-        draft.replace(path.path)
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_all(folder: UPath, ranges: Sequence[tuple[str, int, int | None]]) -> Iterator[bytes]:
+    """Files in a folder, each by its name, a start and a length, or None for all of it."""
+    for batch in _at_once(folder, ranges):
+        paths = [f"{folder.path}/{name}" for name, _, _ in batch]
+        starts = [start if length else None for _, start, length in batch]
+        ends = [length and start + length for _, start, length in batch]
+        for content in folder.fs.cat_ranges(paths, starts, ends):
+            if isinstance(content, Exception):
+                raise content
+            yield content
+
+
+def write_all(folder: UPath, files: Iterable[tuple[str, bytes]]) -> None:
+    for batch in _at_once(folder, files):
+        if is_local(folder):
+            _write_locally(Path(folder.path, batch[0][0]), batch[0][1])
+        else:
+            folder.fs.pipe({f"{folder.path}/{name}": content for name, content in batch})
+
+
+def _at_once(folder: UPath, items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    """A remote store wants many requests in flight. Alone, a file stays in the CPU's cache."""
+    rest, count = iter(items), _IN_FLIGHT if folder.fs.async_impl else 1
+    return iter(lambda: list(islice(rest, count)), [])
 
 
 def move_in(draft: Path, path: UPath) -> None:

@@ -8,6 +8,8 @@ from mi_dask.neighbors.kmeans import group
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array, compiled
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
 
 def search_distinct(rows: Array, k: int, search: Callable[[Array], Neighbors]) -> Neighbors:
     """The graph of `rows`, from the complete graph that `search` makes of the distinct ones."""
@@ -22,18 +24,32 @@ def search_distinct(rows: Array, k: int, search: Callable[[Array], Neighbors]) -
 def _distinct(rows: Array) -> tuple[Array, Array]:
     """The first row of each kind, and each row's kind."""
     # Unlike np.unique, this makes no copies of the rows.
-    order = np.argsort(rows.view(f"V{rows[0].nbytes}").ravel(), kind="stable")
-    opens = _opens_run(rows, order)
+    hashes = _hashes(rows.view(np.uint32))
+    order = np.argsort(hashes, kind="stable")
+    opens = _opens_run(rows, hashes, order)
     kinds = np.empty(len(rows), np.int64)
     kinds[order] = np.cumsum(opens) - 1
     return order[opens], kinds
 
 
 @compiled
-def _opens_run(rows: Array, order: Array) -> Array:
+def _hashes(words: Array) -> Array:
+    hashes = np.zeros(len(words), np.uint64)
+    for row in range(len(words)):
+        total = np.uint64(0)
+        for axis in range(words.shape[1]):
+            mixed = (words[row, axis] + (np.uint64(axis) << np.uint64(32))) * _ODD
+            total += (mixed ^ (mixed >> np.uint64(31))) * _ODD
+        hashes[row] = total
+    return hashes
+
+
+@compiled
+def _opens_run(rows: Array, hashes: Array, order: Array) -> Array:
     opens = np.ones(len(rows), np.bool_)
     for place in range(1, len(rows)):
-        opens[place] = not np.array_equal(rows[order[place]], rows[order[place - 1]])
+        own, last = order[place], order[place - 1]
+        opens[place] = hashes[own] != hashes[last] or not np.array_equal(rows[own], rows[last])
     return opens
 
 

@@ -3,18 +3,19 @@
 The loops share one file because numba's cache notices changes only in a function's own file.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mi_dask.numeric import Array, compiled, inlined
-from mi_dask.simd import lowest_bit, prefetch
+from mi_dask import simd
+from mi_dask.numeric import Array, compiled, inlined, packed
+from mi_dask.simd import LANES, at_least, element, load, multiply_add, prefetch, splat, store
 
 MISSING = -1
 
-# A tile of products stays in the second-level cache.
-_QUERY_TILE, _ROW_TILE = 192, 512
-_LANES = 32
+_ROWS = 6  # in a tile of registers
+_FEW = 4  # queries, which would leave most lanes idle
+_ROW_TILE = 170 * _ROWS  # that share an origin
 _FETCHED_AHEAD = 128  # values of a row
 _LAST_KEY = np.iinfo(np.int64).max
 # Covers the rounding of a float32 product, relative to the rows' squared lengths.
@@ -64,10 +65,10 @@ class Neighbors(NamedTuple):
         _scan(
             self.indices,
             self.squared,
-            _packed(queries, np.float32),
-            _packed(among, np.int64),
-            _packed(own_indices, np.int32),
-            _packed(rows, np.float32),
+            packed(queries, np.float32),
+            packed(among, np.int64),
+            packed(own_indices, np.int32),
+            packed(rows, np.float32),
             int(first_index),
             signless,
         )
@@ -81,28 +82,23 @@ class Neighbors(NamedTuple):
         _merge(
             self.indices,
             self.squared,
-            _packed(positions, np.int64),
-            _packed(other.indices, np.int32),
-            _packed(other.squared, np.float32),
+            packed(positions, np.int64),
+            packed(other.indices, np.int32),
+            packed(other.squared, np.float32),
         )
 
     def offer(self, rows: Array, queries: Array, candidates: Array) -> None:
         """Measure the `candidates` of some of the `rows`, but not itself, repeats and gaps."""
-        packed = (
-            _packed(rows, np.float32),
-            _packed(queries, np.int64),
-            _packed(candidates, np.int32),
+        arrays = (
+            packed(rows, np.float32),
+            packed(queries, np.int64),
+            packed(candidates, np.int32),
         )
-        _measure(*self, *packed)
+        _measure(*self, *arrays)
 
     def reciprocate(self, order: Array) -> None:
         """Offer each row to its neighbours. An `order` in which near rows follow is faster."""
-        _reciprocate(*self, _packed(order, np.int64))
-
-
-def _packed(values: Array, dtype: type) -> Array:
-    # Any other type, layout or flag would make numba compile the loop once more.
-    return np.require(values, dtype, ["C", "W", "E"])
+        _reciprocate(*self, packed(order, np.int64))
 
 
 @inlined
@@ -225,34 +221,43 @@ def _scan(
     first_index: int,
     signless: bool,
 ) -> None:
-    """Matrix products rule out most rows, and plain differences measure the rest.
+    """Products rule out most rows, and plain differences measure the rest.
 
-    So the lists depend neither on the BLAS's rounding nor on how queries are batched.
+    So the lists depend neither on the products' rounding nor on how queries are batched. A lane
+    holds a query, which spares a transposed copy of the rows.
     """
-    width = rows.shape[1]
-    query_tile = np.empty((_QUERY_TILE, width), np.float32)
-    query_halves = np.empty(_QUERY_TILE, np.float32)
-    origin = np.zeros(width, np.float32)
+    if len(among) <= _FEW and not signless:
+        for query in among:
+            for j in range(len(rows)):
+                distance = _distance(queries[query], rows[j], np.float32(1))
+                is_own = len(own_indices) > 0 and own_indices[query] == first_index + j
+                if distance <= squared[query, -1] and not is_own:
+                    _insert(indices, squared, query, first_index + j, distance)
+        return
+    width, room = rows.shape[1], min(len(rows), _ROW_TILE) + _ROWS
+    row_tile, row_halves = np.zeros((room, width), np.float32), np.zeros(room, np.float32)
+    spare = np.zeros((width + 3 + _ROWS) * LANES, np.float32)
+    lanes = spare[-np.int64(spare.ctypes.data) % 64 // 4 :][: (width + 2 + _ROWS) * LANES]
+    panel, products = lanes[: width * LANES], lanes[(width + 2) * LANES :]
+    halves, bounds = lanes[width * LANES :][:LANES], lanes[(width + 1) * LANES :][:LANES]
+    origin, shifted = np.zeros(width, np.float32), np.empty(width, np.float32)
     for row_start in range(0, len(rows), _ROW_TILE):
         tile = rows[row_start : row_start + _ROW_TILE]
-        padded = -(-len(tile) // _LANES) * _LANES
-        row_tile = np.zeros((padded, width), np.float32)
-        row_halves = np.full(padded, np.inf, np.float32)
         if not signless:
             origin = tile[0]  # products around a near origin lose fewer digits
         for j in range(len(tile)):
             row_halves[j] = _shift(tile[j], origin, row_tile[j])
-        product_tile = np.empty((_QUERY_TILE, padded), np.float32)
-
-        for query_start in range(0, len(among), _QUERY_TILE):
-            batch = among[query_start : query_start + _QUERY_TILE]
+        for query_start in range(0, len(among), LANES):
+            batch = among[query_start : query_start + LANES]
+            bounds[len(batch) :] = -np.inf
             for i, query in enumerate(batch):
-                query_halves[i] = _shift(queries[query], origin, query_tile[i])
-            np.dot(query_tile[: len(batch)], row_tile.T, product_tile[: len(batch)])
-
+                halves[i] = _shift(queries[query], origin, shifted)
+                bounds[i] = np.float32(0.5) * squared[query, -1] - halves[i]
+                for axis in range(width):
+                    panel[np.uint64(axis * LANES + i)] = shifted[axis]
             _sift(
-                indices, squared, queries, batch, own_indices, query_halves,
-                tile, first_index + row_start, row_halves, product_tile, signless,
+                indices, squared, queries, batch, own_indices, panel, halves, bounds,
+                tile, first_index + row_start, row_tile, row_halves, products, signless,
             )  # fmt: skip
 
 
@@ -263,38 +268,59 @@ def _sift(
     queries: Array,
     batch: Array,
     own_indices: Array,
-    query_halves: Array,
+    panel: Array,
+    halves: Array,
+    bounds: Array,
     rows: Array,
     first_index: int,
+    row_tile: Array,
     row_halves: Array,
-    product_tile: Array,
+    products: Array,
     signless: bool,
 ) -> None:
-    for i, query in enumerate(batch):
-        own = own_indices[query] if len(own_indices) else MISSING
-        products = product_tile[i]
-        bound = np.float32(0.5) * squared[query, -1] - query_halves[i]
-        for lane_start in range(0, len(products), _LANES):
-            passed = _passing(row_halves, products, lane_start, bound, signless)
+    in_batch = (1 << len(batch)) - 1
+    for first in range(0, len(rows), _ROWS):
+        near = _multiply(panel, row_tile, row_halves, first, bounds, products, signless)
+        while near:
+            place = simd.lowest_bit(near)
+            near &= near - 1
+            j, own = first + place, load(products, place * LANES)
+            passed = _passing(own, row_halves[j], bounds, signless) & in_batch * (j < len(rows))
             while passed:
-                j = lane_start + lowest_bit(passed)
+                i = simd.lowest_bit(passed)
                 passed &= passed - 1
-                sign = np.float32(-1 if signless and products[j] < 0 else 1)
-                near = row_halves[j] - sign * products[j] <= bound
-                if near and j < len(rows) and first_index + j != own:
+                query = batch[i]
+                if not len(own_indices) or own_indices[query] != first_index + j:
+                    sign = np.float32(-1 if signless and products[place * LANES + i] < 0 else 1)
                     distance = _distance(queries[query], rows[j], sign)
                     _insert(indices, squared, query, first_index + j, distance)
-                    bound = np.float32(0.5) * squared[query, -1] - query_halves[i]
+                    bounds[i] = np.float32(0.5) * squared[query, -1] - halves[i]
 
 
 @inlined
-def _passing(halves: Array, products: Array, start: int, bound: np.float32, signless: bool) -> int:
-    """A bit for each of the next lanes whose row may be within the bound."""
-    bits = np.uint32(0)
-    for lane in range(_LANES):
-        j = np.uint64(start + lane)  # unsigned, or the check for negative indices stops SIMD
-        product = abs(products[j]) if signless else products[j]
-        bits = np.uint32(
-            bits | np.uint32(np.uint32(halves[j] - product <= bound) << np.uint32(lane))
-        )
-    return int(bits)
+def _multiply(
+    panel: Array, rows: Array, halves: Array, first: int, bounds: Array, out: Array, signless: bool
+) -> int:
+    """The next rows times the queries. Returns a bit for each row that may be near to any."""
+    width = rows.shape[1]
+    a0 = a1 = a2 = a3 = a4 = a5 = splat(0)
+    for axis in range(width):
+        queries, at = load(panel, axis * LANES), first * width + axis
+        a0 = multiply_add(splat(element(rows, at)), queries, a0)
+        a1 = multiply_add(splat(element(rows, at + width)), queries, a1)
+        a2 = multiply_add(splat(element(rows, at + 2 * width)), queries, a2)
+        a3 = multiply_add(splat(element(rows, at + 3 * width)), queries, a3)
+        a4 = multiply_add(splat(element(rows, at + 4 * width)), queries, a4)
+        a5 = multiply_add(splat(element(rows, at + 5 * width)), queries, a5)
+    near = 0
+    for place, products in enumerate((a0, a1, a2, a3, a4, a5)):
+        store(out, place * LANES, products)
+        near |= (_passing(products, element(halves, first + place), bounds, signless) != 0) << place
+    return near
+
+
+@inlined
+def _passing(products: Any, half: float, bounds: Array, signless: bool) -> int:
+    """A bit for each query that the row may be near enough to."""
+    likeness = simd.magnitude(products) if signless else products
+    return int(at_least(load(bounds, 0), splat(half) - likeness))

@@ -26,9 +26,7 @@ class Probing(NamedTuple):
     limit: float  # of a probed cell's surprise, the negative logarithm of its share
 
     @classmethod
-    def fit(
-        cls, centres: Array, spreads: Array, pilot: Array, needed: Array, share: float
-    ) -> Self:
+    def fit(cls, centres: Array, spreads: Array, pilot: Array, needed: Array, share: float) -> Self:
         """Reaches a `share` of the cells that each row of the `pilot` `needed`."""
         draft = cls(centres, _SPREAD_WEIGHT * spreads, 1, 0)
         distances = draft._distances(pilot)

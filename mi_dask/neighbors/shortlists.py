@@ -31,7 +31,6 @@ _QUERIES = 6  # in a tile of registers
 _SPAN = 512  # rows between two looks at the bounds
 _CACHED = 1 << 17  # values of those rows, so that they stay in the second-level cache
 _FAR = np.float32(1e30)
-_LENGTH = np.float32(32_000)
 
 
 class Cells(NamedTuple):
@@ -89,7 +88,7 @@ def _pack(
 
 @inlined
 def _unit(squared: np.float32) -> np.float32:
-    return np.float32(max(np.sqrt(squared), np.float32(1e-15)) / _LENGTH)
+    return np.float32(max(np.sqrt(squared), np.float32(1e-15)) / simd.SHORT_LENGTH)
 
 
 @compiled

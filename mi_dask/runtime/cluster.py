@@ -22,9 +22,9 @@ from mi_dask.settings.common import BatchSettings
 _CONNECT_SECONDS = 15
 _WORKER_BYTES = 2 << 30
 _LOCAL_CONFIG = {
-    # With Dask's own low threshold, every temporary array is paged in afresh.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    # With Dask's own low threshold, or a mapping of its own, every array is paged in afresh.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 30,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_MAX_": 0,
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
     "distributed.nanny.pre-spawn-environ.VIPS_CONCURRENCY": 1,
     "distributed.worker.profile.enabled": False,

@@ -8,9 +8,9 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.io.arrays import UserArray
-from mi_dask.io.rows import Layout, Rows, spans_of
+from mi_dask.io.rows import Layout, Rows
 from mi_dask.neighbors.precision import check_range, middle_of
-from mi_dask.numeric import Array, unit_rows
+from mi_dask.numeric import Array, spans_of, unit_rows
 from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.run import Facts, Run, Stage
 

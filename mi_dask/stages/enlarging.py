@@ -17,10 +17,10 @@ from mi_dask.io import storage
 from mi_dask.io.destinations import Destination, file_digest
 from mi_dask.io.encoding import check_fits, write_enlarged
 from mi_dask.io.images import Page, pages_of
-from mi_dask.io.rows import Layout, Rows, spans_of
+from mi_dask.io.rows import Layout, Rows
 from mi_dask.io.sr_models import StoredModel
 from mi_dask.io.tiff import Strips
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, spans_of
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches

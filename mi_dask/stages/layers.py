@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from upath import UPath
 
-from mi_dask.io.rows import Layout, Rows, spans_of
+from mi_dask.io.rows import Layout, Rows
 from mi_dask.io.sr_models import (
     WEIGHTS,
     load_cascade,
@@ -16,6 +16,7 @@ from mi_dask.io.sr_models import (
     save_router,
     save_step,
 )
+from mi_dask.numeric import spans_of
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.simd import padded

@@ -14,9 +14,9 @@ from mi_dask.io.comparisons import ByAttribute
 from mi_dask.io.models import save_names
 from mi_dask.io.ranking_models import POINTS, RankingModel, ranker_folder
 from mi_dask.io.records import load_record, save_record
-from mi_dask.io.rows import Rows, load, save, spans_of
+from mi_dask.io.rows import Rows, load, save
 from mi_dask.metric.embedding import Embedding, fit_projection
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, spans_of
 from mi_dask.ranking.pairs import Judgements
 from mi_dask.ranking.ranker import Ranker, fit_ranker
 from mi_dask.runtime.identity import digest_of, fingerprint, random_stream

@@ -7,11 +7,11 @@ from functools import cache, partial
 import numpy as np
 from upath import UPath
 
-from mi_dask.io.rows import Rows, load, save, spans_of
+from mi_dask.io.rows import Rows, load, save
 from mi_dask.metric.chunked import scatter_of, unexplained
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
 from mi_dask.metric.manifolds import Edges, reads_source
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, distinct, spans_of
 from mi_dask.registry import MANIFOLDS, find
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.settings.common import MetricSettings
@@ -116,7 +116,7 @@ def _graph_share(
 ) -> Array:
     span, parcel = work
     found, target, held = lists.read([span]), views.target[span], views.held(span)
-    wanted, places = np.unique(found.indices, return_inverse=True)
+    wanted, places = distinct(found.indices)
     pool, *sources = parcel() if parcel else [views.target.take(wanted)]
     source = cache(
         lambda: (views.source[span], sources[0] if sources else views.source.take(wanted), places)

@@ -2,6 +2,7 @@
 
 Each task writes a *run*: its own rows in the order of their keys. Reading a key's rows from every
 run would take tasks x tasks reads, so many runs are first merged into few, as in an external sort.
+Runs are stored in shards of a block each, because a store takes far fewer writes than bytes.
 """
 
 import math
@@ -14,9 +15,9 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.io import storage
-from mi_dask.io.rows import Layout, Rows, spans_of
+from mi_dask.io.rows import Layout, Rows
 from mi_dask.neighbors.kmeans import group
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, spans_of
 from mi_dask.runtime.tasks import Tasks
 
 _Item = TypeVar("_Item")
@@ -26,6 +27,7 @@ Producer = Callable[[_Item], tuple[Array, Sequence[Array]]]
 Kind = tuple[tuple[int, ...], Any]  # of a column: a row's shape, and its type
 
 FAN_IN = 64  # runs that a task reads from
+_CHUNKS_IN_A_SHARD = 256  # so that a task which reads from many runs fetches little else
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Runs:
         cls, folder: UPath, kinds: Sequence[Kind], room: Array, keys: int, layout: Layout
     ) -> Self:
         """With `room` for so many rows in each run."""
+        layout = Layout(layout.block, max(layout.block // _CHUNKS_IN_A_SHARD, 1), sharded=True)
         ends = np.cumsum(layout.padded(room))
         columns = [
             Rows.create(folder / str(number), (ends[-1], *shape), dtype, layout)
@@ -55,7 +58,7 @@ class Runs:
         order, bounds = group(keys, self.bounds.shape[1] - 1)
         order = order if rows is None else rows[order]
         for column, own in zip(self.columns, values, strict=True):
-            column.write(self.starts[run], own[order])
+            column.write(self.starts[run], own, order)
         self.bounds.write(run, bounds[None])
 
     def merged(self, tasks: Tasks, label: str, most: int, outputs: Sequence[Rows] = ()) -> "Runs":
@@ -108,7 +111,7 @@ class Runs:
         spans = _spans(*(self.starts[runs] + taken.sum(axis=1) for taken in (before, through)))
         order = group(keys, counts.shape[1])[0]
         for column, output in zip(self.columns, fewer.columns, strict=True):
-            output.write(fewer.starts[number] + span.start, column.join(spans)[order])
+            output.write(fewer.starts[number] + span.start, column.join(spans), order)
 
 
 def kind_of(rows: Rows) -> Kind:

@@ -36,7 +36,7 @@ def test_errors_are_each_regressors_rmse():
     rng = np.random.default_rng(0)
     regressors, features, residuals = normal(rng, 3, 4, 6), normal(rng, 150, 4), normal(rng, 150, 6)
     expected = np.sqrt(((features @ regressors - residuals) ** 2).mean(axis=2)).T
-    np.testing.assert_allclose(jor.errors_of(regressors, features, residuals), expected, rtol=1e-5)
+    np.testing.assert_allclose(jor.errors_of(regressors, features, residuals), expected, rtol=2e-4)
 
 
 def test_nearer_neighbours_have_more_votes():

@@ -14,10 +14,10 @@ from mi_dask.numeric import Array
 
 _PILOT_ROWS = 384
 _CELL_ROWS, _ROWS_PER_CENTRE, _ROUNDS = 450, 100, 5
-_BATCH = 2048
+_BATCH = 4096
 # The shares of true neighbours that the sketch and the probes may lose, at the least effort.
 # Offering each row to its own neighbours then finds many of them.
-_SKETCH_LOSS, _PROBE_LOSS = 0.04, 0.11
+_SKETCH_LOSS, _PROBE_LOSS = 0.05, 0.11
 
 
 class CellPlan(NamedTuple):

@@ -13,7 +13,7 @@ ENOUGH_RECALL = 0.91
 RECALL_ROWS = 1000
 
 # More effort for rows that are searched only once. Copies in other parts make up for misses.
-ALONE = 0.4
+ALONE = 0.3
 
 _NEAR_MISS = 0.85
 _EXACT_UP_TO = 60_000  # rows; faster than compiling and running the descent

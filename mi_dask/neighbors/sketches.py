@@ -7,10 +7,11 @@ import numpy as np
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array, principal_axes
 
-_NARROW = 96  # values; up to here a sketch costs more than it saves
-_WIDTHS = (15, 31, 47, 63, 95, 127, 191, 255, 319, 383, 511, 767)  # the tail adds one
-_PILOT_ROWS, _PILOT_DEPTH = 96, 8  # the second is times k
-_FEWEST_FOR_AXES, _VALUES_FOR_AXES = 1000, 1 << 24
+_FEW, _NARROW = 50_000, 96  # rows and values, up to which a sketch costs more than it saves
+_WIDTHS = (15, 31, 47, 63, 95, 127, 191, 255, 319, 383, 511, 639)  # the tail adds one
+_PILOT_ROWS, _PILOT_DEPTH = 64, 8  # the second is times k
+_ROWS_FOR_AXES, _LARGEST_GRAM = 6000, 2048
+_LENIENCE = 2  # on the loss, before wide rows go without a sketch
 _SKETCHED = 1 << 21  # values at a time
 _TAIL_LIKENESS = 0.3  # the correlation assumed between two neighbours outside the sketch
 
@@ -53,9 +54,9 @@ def choose_sketch(rows: Array, k: int, loss: float, rng: np.random.Generator) ->
         return float(width * (0.2 * count**0.5 + sketching) + length * (100 + 0.2 * full))
 
     options = [(full, k + 2)]  # two more, for the row itself and for rounding
-    if full > _NARROW:
-        size = max(_FEWEST_FOR_AXES, min(count // 12, _VALUES_FOR_AXES // full))
-        sample = rows[rng.choice(count, min(count, size), replace=False)]
+    if count > _FEW and full > _NARROW:
+        size = _ROWS_FOR_AXES if full <= _LARGEST_GRAM else _LARGEST_GRAM
+        sample = rows[rng.choice(count, min(size, count), replace=False)]
         mean = sample.mean(axis=0)
         axes = principal_axes(sample - mean, _WIDTHS[-1]).astype(np.float32)
         options += _lengths_needed(rows, mean, axes, k, loss, rng)
@@ -78,6 +79,9 @@ def _lengths_needed(
             points, extras = Sketch.around(leading[:, :width], energies)
             gaps = points[1:] - points[:1]
             ranks[place, query] = (np.vecdot(gaps, gaps) + extras[1:]).argsort().argsort()[:k]
-    lengths = [max(int(np.quantile(own, 1 - loss)), k) + 2 for own in ranks]
-    # Longer lists are guesses: rows beyond the `near` ones would intrude.
-    return [one for one in zip(widths, lengths, strict=True) if one[1] < 0.5 * near.shape[1]]
+    longest = int(0.6 * near.shape[1])  # beyond it, rows other than the `near` ones would intrude
+    for allowed in (loss, _LENIENCE * loss):
+        lengths = [max(int(np.quantile(own, 1 - allowed)), k) + 2 for own in ranks]
+        if known := [one for one in zip(widths, lengths, strict=True) if one[1] <= longest]:
+            break
+    return known

@@ -37,8 +37,10 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 def _in_memory(features: np.ndarray) -> Row:
     """The kernel alone, which has one thread."""
-    judge, started = Judge(features), time.perf_counter()
+    judge = Judge(features)
     with one_core():
+        search_part(features[:5000], K, "cells", ALONE, np.random.default_rng(0))  # compiles
+        started = time.perf_counter()
         found = search_part(features, K, "cells", ALONE, np.random.default_rng(0))
         seconds, theirs = time.perf_counter() - started, FOR_FEATURES["pynndescent"](judge)
     note = f"recall {judge(found.indices[judge.sample]):.3f} and {theirs.recall:.3f}"

@@ -74,8 +74,9 @@ def _operations(report: Report, patches: np.ndarray) -> dict[str, float]:
     size = int(count * graph["copies"] / graph["parts"])
     part = patches[np.argpartition(patches @ -patches[count // 2], size - 1)[:size]]
     plan = plan_cells(part, K, 0, np.random.default_rng(0))
-    width, cells = plan.sketch.points.shape[1], len(plan.centres)
-    scanning = width * (plan.probes * size / cells + 2 * cells + PIXELS) + plan.length * PIXELS
+    sizes, probes = np.bincount(plan.homes), plan.probing.probes(plan.sketch.points[::100])
+    scanned = sizes[probes[probes >= 0]].sum() / len(probes)
+    scanning = plan.sketch.points.shape[1] * (scanned + 2 * len(sizes)) + plan.length * PIXELS
     predicting = jor.REGRESSORS * FEATURES * PIXELS
     products = {
         "patches": PIXELS * (FEATURES + count**0.5 / 8),

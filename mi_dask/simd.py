@@ -19,7 +19,7 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, compiled
 
 _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
@@ -73,6 +73,14 @@ def aligned_zeros(shape: tuple[int, ...]) -> Array:
     size = math.prod(shape)
     room = np.zeros(size + _LINE // 4, np.float32)
     return room[-room.ctypes.data % _LINE // 4 :][:size].reshape(shape)
+
+
+@compiled
+def scratch(rows: int, width: int) -> Array:
+    """The same inside a compiled loop, whose own arrays are less strictly aligned."""
+    room = np.zeros(rows * width + _LINE // 4, np.float32)
+    skipped = -np.int64(room.ctypes.data) % _LINE // 4
+    return room[skipped : skipped + rows * width].reshape(rows, width)
 
 
 def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:

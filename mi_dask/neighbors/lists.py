@@ -236,10 +236,8 @@ def _scan(
         return
     width, room = rows.shape[1], min(len(rows), _ROW_TILE) + _ROWS
     row_tile, row_halves = np.zeros((room, width), np.float32), np.zeros(room, np.float32)
-    spare = np.zeros((width + 3 + _ROWS) * LANES, np.float32)
-    lanes = spare[-np.int64(spare.ctypes.data) % 64 // 4 :][: (width + 2 + _ROWS) * LANES]
-    panel, products = lanes[: width * LANES], lanes[(width + 2) * LANES :]
-    halves, bounds = lanes[width * LANES :][:LANES], lanes[(width + 1) * LANES :][:LANES]
+    panel, products = simd.scratch(width, LANES).ravel(), simd.scratch(_ROWS, LANES).ravel()
+    halves, bounds = np.empty(LANES, np.float32), simd.scratch(1, LANES).ravel()
     origin, shifted = np.zeros(width, np.float32), np.empty(width, np.float32)
     for row_start in range(0, len(rows), _ROW_TILE):
         tile = rows[row_start : row_start + _ROW_TILE]

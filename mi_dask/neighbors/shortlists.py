@@ -102,12 +102,12 @@ def _shortlists(
     centres: Array,
 ) -> Array:
     room = 2 * length + -2 * length % PADDING
-    scores = np.full((len(queries), room), _FAR, np.float32)
+    scores = simd.scratch(len(queries), room)
     places = np.empty((len(queries), room), np.int32)
     counts, limits = np.zeros(len(queries), np.int64), np.full(len(queries), _FAR / 2, np.float32)
     shorts = np.zeros((_QUERIES, queries.shape[1]), np.int16)
     shifted, (units, halves, margins) = shorts.view(np.float32), np.ones((3, _QUERIES), np.float32)
-    products, hits = np.empty((_QUERIES, _SPAN), np.float32), np.empty(_QUERIES * _SPAN, np.int64)
+    products, hits = simd.scratch(_QUERIES, _SPAN), np.empty(_QUERIES * _SPAN, np.int64)
 
     step = min(_SPAN, max(_CACHED // panels[0].size, 1) * PADDING)
     # Near cells go first, to tighten the bounds for the others. The busiest are the nearest.

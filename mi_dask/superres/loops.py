@@ -11,11 +11,13 @@ import numpy as np
 
 from mi_dask import simd
 from mi_dask.numeric import Array, compiled, inlined
-from mi_dask.simd import LANES, element, load, multiply_add, splat, store
+from mi_dask.simd import LANES, PADDING, element, load, multiply_add, splat, store
 
 _ROWS = 6  # of a product's tile of registers
 _BATCH = 8 * _ROWS
 _LINE = 16  # floats in a cache line
+_LINES_AHEAD = 32  # of the next regressor, fetched with each tile of registers
+_ROUTED = 32 * _BATCH  # patches whose features stay in the second-level cache
 
 
 @inlined
@@ -126,38 +128,37 @@ def route(
 ) -> Array:
     """Each patch's leaf: the branch with the largest |product|, and then its nearest leaf.
 
-    Only the first `used` features, an even number, are other than zero.
+    Only the first `used` features, and the last two, are other than zero.
     """
     count, width, room = branches.shape
     leaves = np.empty(len(starts), np.int32)
-    features = np.empty((_BATCH, width), np.float32)
-    products = np.empty((_BATCH, trunk.shape[1]), np.float32)
-    scores = np.empty((_BATCH, room), np.float32)
-    rows, columns = np.arange(_BATCH) * width, np.arange(used)
-    for first in range(0, len(starts), _BATCH):
-        size = min(_BATCH, len(starts) - first)
-        _multiply(values, starts[first : first + size], taps, projection, features)
-        describe(features[:size], contrast, contrast_weight)
-        _multiply(features, rows[:size], columns, trunk, products)
-        for i in range(size):
-            leaves[first + i] = _highest(products, i * trunk.shape[1], count, True)
-        for i in range(size):
-            branch = leaves[first + i]
-            sign = splat(-1 if products[i, branch] < 0 else 1)
-            for lane in range(0, leaves_each, LANES):
-                at, even, odd = branch * width * room + lane, splat(0), splat(0)
-                for j in range(i * width, i * width + used, 2):
-                    even = multiply_add(splat(element(features, j)), load(branches, at), even)
-                    at += room
-                    odd = multiply_add(splat(element(features, j + 1)), load(branches, at), odd)
-                    at += room
-                at = ((branch + 1) * width - 2) * room + lane
-                score = multiply_add(even + odd, sign, load(branches, at + room))
-                score = multiply_add(splat(features[i, width - 2]), load(branches, at), score)
-                store(scores, i * room + lane, score)
-        for i in range(size):
-            own = _highest(scores, i * room, leaves_each, False)
-            leaves[first + i] = leaves[first + i] * leaves_each + own
+    features = simd.scratch(_ROUTED, width)
+    products, scores = simd.scratch(_BATCH, trunk.shape[1]), simd.scratch(_BATCH, room)
+    rows, columns, every = np.arange(_ROUTED) * width, np.arange(used), np.arange(width)
+    for first in range(0, len(starts), _ROUTED):
+        own, homes = starts[first : first + _ROUTED], leaves[first : first + _ROUTED]
+        for at in range(0, len(own), _BATCH):
+            size = min(_BATCH, len(own) - at)
+            batch = features[at : at + size]
+            _multiply(values, own[at : at + size], taps, projection, features[at:])
+            describe(batch, contrast, contrast_weight)
+            _multiply(batch, rows[:size], columns, trunk, products)
+            for i in range(size):
+                homes[at + i] = _highest(products, i * trunk.shape[1], count, True)
+            for i in range(size):
+                sign, last = splat(-1 if products[i, homes[at + i]] < 0 else 1), batch[i, width - 2]
+                for lane in range(i * width, (i + 1) * width, LANES):
+                    store(batch, lane, load(batch, lane) * sign)
+                batch[i, width - 2], batch[i, width - 1] = last, 1
+        # Branch by branch, the centres are fetched once for many patches.
+        ordered, bounds = by_leaf(rows[: len(own)], homes, count)
+        for branch in range(count):
+            for at in range(bounds[branch], bounds[branch + 1], _BATCH):
+                some = ordered[at : min(at + _BATCH, bounds[branch + 1])]
+                _multiply(features, some, every, branches[branch], scores)
+                for i, row in enumerate(some):
+                    leaf = _highest(scores, i * room, leaves_each, False)
+                    homes[np.uint64(row) // np.uint64(PADDING)] = branch * leaves_each + leaf
     return leaves
 
 
@@ -200,9 +201,13 @@ def regress(
     patches, so their cells are fetched ahead: `lines` comes from `lines_of`.
     """
     width = weights.shape[2]
-    blocks = np.zeros((_ROWS + 1, width), np.float32)
+    blocks = simd.scratch(_ROWS + 1, width)
     for leaf in range(len(weights)):
+        coming, end = (leaf + 1) * weights[0].size, (leaf + 2) * weights[0].size
         for first in range(bounds[leaf], bounds[leaf + 1], _ROWS):
+            for _ in range(min(_LINES_AHEAD, (end - coming) // _LINE)):
+                simd.prefetch(weights, coming)
+                coming += _LINE
             stop = min(first + _ROWS, bounds[leaf + 1])
             batch = starts[first:stop]
             for ahead in starts[first + _ROWS : stop + _ROWS]:

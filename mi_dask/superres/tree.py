@@ -42,7 +42,7 @@ class Tree:
     def sort(self, values: Array, starts: Array, taps: Array) -> tuple[Array, Array]:
         """The patches' starts by leaf, and where each leaf's begin."""
         contrast, weight = np.float32(self.contrast), np.float32(self.contrast_weight)
-        used = int(self.projection[:, :-2].any(axis=0).sum() + 1) // 2 * 2
+        used = int(self.projection[:, :-2].any(axis=0).sum())
         centres = self.trunk, self.branches, self.leaves_each, used
         leaves = loops.route(values, starts, taps, self.projection, contrast, weight, *centres)
         return loops.by_leaf(starts, leaves, len(self))

@@ -16,6 +16,7 @@ from mi_dask.io.rows import Rows
 from mi_dask.io.storage import locate
 from mi_dask.neighbors.cell_graph import plan_cells
 from mi_dask.neighbors.cells import cell_count
+from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import unit_rows
 from mi_dask.superres import jor
 
@@ -73,10 +74,10 @@ def _operations(report: Report, patches: np.ndarray) -> dict[str, float]:
     count, graph = len(patches), report.details["graph"]
     size = int(count * graph["copies"] / graph["parts"])
     part = patches[np.argpartition(patches @ -patches[count // 2], size - 1)[:size]]
-    plan = plan_cells(part, K, 0, np.random.default_rng(0))
-    sizes, probes = np.bincount(plan.homes), plan.probing.probes(plan.sketch.points[::100])
+    plan = plan_cells(part, Neighbors.empty(size, K), 0, np.random.default_rng(0))
+    sizes, probes = np.bincount(plan.homes), plan.probing.probes(plan.points[::100])
     scanned = sizes[probes[probes >= 0]].sum() / len(probes)
-    scanning = plan.sketch.points.shape[1] * (scanned + 2 * len(sizes)) + plan.length * PIXELS
+    scanning = plan.points.shape[1] * (scanned + 2 * len(sizes)) + plan.length * PIXELS
     predicting = jor.REGRESSORS * FEATURES * PIXELS
     products = {
         "patches": PIXELS * (FEATURES + count**0.5 / 8),

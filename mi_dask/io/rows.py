@@ -107,6 +107,8 @@ class Rows:
 
     def take(self, indices: Array) -> Array:
         """The rows at ascending `indices`."""
+        if len(indices) and not 0 <= indices.min() <= indices.max() < len(self):
+            raise IndexError(f"rows {indices.min()} to {indices.max()} are not among {len(self)}")
         taken, step = np.empty((len(indices), *self.shape[1:]), self.dtype), self.layout.chunk
         starts = np.flatnonzero(np.diff(indices // step, prepend=-1))
         chunks = self._chunks.read((indices[starts] // step).tolist())
@@ -153,7 +155,9 @@ class Rows:
         """Write ``values[order]`` in whole objects, so that two writers never share one."""
         if start % self.layout.unit:
             raise ValueError(f"row {start} does not start a chunk of {self.layout.unit} rows")
-        spans = spans_of(len(values if order is None else order), self.layout.chunk)
+        if start + (count := len(values if order is None else order)) > len(self):
+            raise IndexError(f"{count} rows from {start} on do not fit {len(self)}")
+        spans = spans_of(count, self.layout.chunk)
         chunks = (values[span if order is None else order[span]] for span in spans)
         self._chunks.write(int(start) // self.layout.chunk, chunks)
 

@@ -20,7 +20,7 @@ from mi_dask.runtime.run import Facts, Run
 from mi_dask.settings.collections import FeaturesSettings
 from mi_dask.stages.features import Supply
 from mi_dask.stages.outputs import publish_features
-from mi_dask.stages.stamps import stamps_of
+from mi_dask.stages.stamps import stamps_of, stored_stamps
 
 
 @Command
@@ -36,7 +36,8 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
     inputs = inputs_of(collection, features)
 
     def execute(run: Run) -> Report:
-        before = stamps_of(run, [(file, None) for file in collection.files or ()])
+        known = stored_stamps(run)
+        before = stamps_of(run, [(file, known.get(str(file))) for file in collection.files or ()])
         supply = Supply(run, collection, features)
         (rows,) = supply.prepare((features, np.arange(len(collection))))
         require_rows(rows, 1, collection)

@@ -1,8 +1,5 @@
 """k-means whose result depends on the seed alone, and which can take x and -x as one point."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
@@ -24,15 +21,11 @@ def kmeans(
     *,
     rounds: int = 8,
     signless: bool = False,
-    assigning: Callable[[Array, Array], Array] | None = None,
 ) -> Array:
-    """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`.
-
-    `assigning` may stand in for `assign`, where speed matters more than exact ties.
-    """
+    """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`."""
     centres = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)]
     for _ in range(rounds):
-        cells = (assigning or partial(assign, signless=signless))(rows, centres)
+        cells = assign(rows, centres, signless=signless)
         centres = means_of(cell_sums(rows, centres, cells, signless=signless))
     return centres
 

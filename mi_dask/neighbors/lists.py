@@ -189,7 +189,7 @@ def _measure(
             ordered[rank] = key  # repeats share a place
         filled = 0
         for key in ordered[:count]:
-            bits[0], index = key >> 32, np.int32(key)
+            bits[0], index = key >> 32, key & 0xFFFFFFFF
             if key == _LAST_KEY or filled == indices.shape[1]:
                 continue
             if is_new:

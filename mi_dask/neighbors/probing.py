@@ -16,6 +16,7 @@ from mi_dask.numeric import Array, compiled
 # Of a cell's mean squared radius, added to its distance: wide cells hold fewer near rows.
 _SPREAD_WEIGHT = 0.4
 _WARMTH = 0.5  # in mean lags of the true neighbours' cells
+_NEAR = 1e4  # handicaps; up to that squared distance from the origin, float32 has digits enough
 _FAR, _TINY = np.float32(1e30), np.float32(1e-30)
 
 
@@ -46,15 +47,17 @@ class Probing(NamedTuple):
         """Squared, with the handicaps, and padded."""
         count, width = self.centres.shape
         origin = queries[len(queries) // 2]  # products around a near origin lose fewer digits
-        left = np.ones((len(queries), width + 2), np.float32)
-        right = np.zeros((simd.padded(count), width + 2), np.float32)
-        left[:, :width], right[:count, :width] = queries - origin, self.centres - origin
+        queries, centres = queries - origin, self.centres - origin
+        is_near = np.vecdot(queries, queries).max() < _NEAR * np.quantile(self.handicaps, 0.1)
+        left = np.ones((len(queries), width + 2), np.float32 if is_near else np.float64)
+        right = np.zeros((simd.padded(count), width + 2), left.dtype)
+        left[:, :width], right[:count, :width] = queries, centres
         for side, column in ((left, -2), (right, -1)):
             side[:, column] = np.vecdot(side[:, :width], side[:, :width])
         right[:, :width] *= -2
         right[:, -2], right[count:, -1] = 1, _FAR
         right[:count, -1] += self.handicaps
-        return left @ right.T
+        return np.asarray(left @ right.T, np.float32)
 
 
 @compiled

@@ -316,7 +316,7 @@ def _tighten(
 
 
 @inlined
-def _bisect(scores: Array, start: int, span: int, length: int, slack: int) -> tuple[float, float]:
+def _bisect(scores: Array, start: int, span: int, length: int, slack: int) -> tuple[Any, Any]:
     """Fewer than `length` scores lie below the first bound, and enough of them up to the second."""
     lows, highs = splat(_FAR), splat(_FAR)
     for lane in range(start, start + span, LANES):

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.neighbors.exact import nearest
-from mi_dask.numeric import Array, principal_axes
+from mi_dask.numeric import Array, principal_axes, spans_of
 
 _FEW, _NARROW = 50_000, 96  # rows and values, up to which a sketch costs more than it saves
-_WIDTHS = (15, 31, 47, 63, 95, 127, 191, 255, 319, 383, 511, 639)  # the tail adds one
+_WIDTHS = (15, 31, 47, 63, 95, 127, 191, 255, 319, 383, 511)  # the tail adds one
 _PILOT_ROWS, _PILOT_DEPTH = 64, 8  # the second is times k
 _ROWS_FOR_AXES, _LARGEST_GRAM = 6000, 2048
-_LENIENCE = 2  # on the loss, before wide rows go without a sketch
+LENIENCE = 2  # on the loss, before wide rows go without a sketch
 _SKETCHED = 1 << 21  # values at a time
 _TAIL_LIKENESS = 0.3  # the correlation assumed between two neighbours outside the sketch
 
@@ -29,8 +29,8 @@ class Sketch(NamedTuple):
     @classmethod
     def of(cls, rows: Array, mean: Array, axes: Array) -> "Sketch":
         sketch = cls.whole(np.empty((len(rows), axes.shape[1] + 1), np.float32))
-        for start in range(0, len(rows), step := max(_SKETCHED // len(mean), 1)):
-            batch = rows[span := slice(start, start + step)] - mean
+        for span in spans_of(len(rows), max(_SKETCHED // len(mean), 1)):
+            batch = rows[span] - mean
             own = cls.around(batch @ axes, np.vecdot(batch, batch))
             sketch.points[span], sketch.extras[span] = own
         return sketch
@@ -70,7 +70,7 @@ def _lengths_needed(
     """For each width of sketch, by where it ranks the true neighbours of a few rows."""
     pilot = rng.choice(len(rows), min(len(rows), _PILOT_ROWS), replace=False)
     near = nearest(rows[pilot], rows, _PILOT_DEPTH * max(k, 20), own_indices=pilot).indices
-    widths = [width for width in _WIDTHS if width < axes.shape[1]]
+    widths = [width for width in _WIDTHS if width <= axes.shape[1] and width + 1 < len(mean)]
     ranks = np.empty((len(widths), len(pilot), k), np.int64)
     for query, own in enumerate(np.column_stack([pilot, near])):
         centred = rows[own] - mean
@@ -80,7 +80,7 @@ def _lengths_needed(
             gaps = points[1:] - points[:1]
             ranks[place, query] = (np.vecdot(gaps, gaps) + extras[1:]).argsort().argsort()[:k]
     longest = int(0.6 * near.shape[1])  # beyond it, rows other than the `near` ones would intrude
-    for allowed in (loss, _LENIENCE * loss):
+    for allowed in (loss, LENIENCE * loss):
         lengths = [max(int(np.quantile(own, 1 - allowed)), k) + 2 for own in ranks]
         if known := [one for one in zip(widths, lengths, strict=True) if one[1] <= longest]:
             break

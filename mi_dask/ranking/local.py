@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mi_dask.numeric import Array, compiled, squared_distances
+from mi_dask.numeric import Array, compiled, spans_of, squared_distances
 from mi_dask.ranking.ranksvm import fit_few
 
 Points = Callable[[Array], Array]  # fetches some rows, so that the others need not be in memory
@@ -57,8 +57,7 @@ class Analogies:
         return margins
 
     def _batches(self, count: int) -> list[slice]:
-        step = max(1, _DISTANCES_PER_BATCH // max(len(self._points), self._count))
-        return [slice(start, start + step) for start in range(0, count, step)]
+        return spans_of(count, max(1, _DISTANCES_PER_BATCH // max(len(self._points), self._count)))
 
     def _embed(self, points: Array) -> Array:
         centred = points - self._mean

@@ -57,6 +57,8 @@ class Runs:
         """Each key goes with one of the `rows` of the values, by default with each in turn."""
         order, bounds = group(keys, self.bounds.shape[1] - 1)
         order = order if rows is None else rows[order]
+        if run + 1 < len(self.starts) and self.starts[run] + len(order) > self.starts[run + 1]:
+            raise IndexError(f"run {run} has no room for {len(order)} rows")
         for column, own in zip(self.columns, values, strict=True):
             column.write(self.starts[run], own, order)
         self.bounds.write(run, bounds[None])

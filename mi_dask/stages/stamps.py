@@ -6,10 +6,12 @@ A stamp is a file's version and its content's digest. The first spares reading a
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mi_dask.errors import InputError, UnreadableError
+from mi_dask.errors import DamagedError, InputError, UnreadableError
 from mi_dask.io.collection import Collection
-from mi_dask.io.feature_specs import Feature, Stamp
+from mi_dask.io.feature_specs import STAMPS, Feature, Stamp
 from mi_dask.io.listing import ImageFile
+from mi_dask.io.models import load_names
+from mi_dask.io.storage import read_json
 from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.run import Run
 from mi_dask.runtime.tasks import batches
@@ -19,6 +21,15 @@ def stamps_of(run: Run, files: Sequence[tuple[ImageFile, Stamp]]) -> list[Stamp]
     """Given any earlier ones. None for a file that has gone, or that the workers cannot see."""
     found = run.tasks.map("checking images", _stamps, batches(files, 1024))
     return [stamp for batch in found for stamp in batch]
+
+
+def stored_stamps(run: Run) -> dict[str, Stamp]:
+    """Those of the last extraction into this run folder, by path."""
+    folder = run.folder / "model" / str(run.stored_model().get("folder"))
+    with suppress(DamagedError):
+        paths, stamps = load_names(folder)[1], read_json(folder / STAMPS)
+        return dict(zip(paths or (), stamps or (), strict=False))
+    return {}
 
 
 def refuse_edited(run: Run, collection: Collection, features: Sequence[Feature]) -> None:

@@ -130,7 +130,7 @@ def route(
 
     Only the first `used` features, and the last two, are other than zero.
     """
-    count, width, room = branches.shape
+    count, width, room = len(branches), PADDING, branches.shape[2]
     leaves = np.empty(len(starts), np.int32)
     features = simd.scratch(_ROUTED, width)
     products, scores = simd.scratch(_BATCH, trunk.shape[1]), simd.scratch(_BATCH, room)
@@ -158,7 +158,7 @@ def route(
                 _multiply(features, some, every, branches[branch], scores)
                 for i, row in enumerate(some):
                     leaf = _highest(scores, i * room, leaves_each, False)
-                    homes[np.uint64(row) // np.uint64(PADDING)] = branch * leaves_each + leaf
+                    homes[row // width] = branch * leaves_each + leaf
     return leaves
 
 

@@ -5,12 +5,14 @@ import sys
 import numpy as np
 import pytest
 import zarr
+from distributed import Client
 from PIL import Image
 from scipy.spatial.distance import cdist
 from support import computed, manifold, two_views, write_textures
 
 import mi_dask
 from mi_dask import InputError
+from mi_dask.io.listing import ImageFile
 from mi_dask.retrieval.scores import purity
 from mi_dask.stages import collection_index
 
@@ -136,6 +138,15 @@ def test_a_features_run_is_joined_by_image(client, indexed, tmp_path):
     assert report.details["extracted"] == 0
     query = write_textures(tmp_path / "query", [200])
     assert search(tmp_path / "run", query).rows == search(indexed[1], query).rows
+
+
+def test_a_second_extraction_reads_no_untouched_image(tmp_path, monkeypatch):
+    images = write_textures(tmp_path / "images", range(3))
+    extraction = mi_dask.FeaturesSettings(images=images, features="lbp", out=tmp_path / "f")
+    with Client(processes=False, n_workers=1, dashboard_address=None) as here:
+        mi_dask.extract_features(extraction, here)
+        monkeypatch.setattr(ImageFile, "read_bytes", None)
+        assert mi_dask.extract_features(extraction, here).details["extracted"] == 0
 
 
 def test_a_features_run_is_refused_for_an_image_that_was_edited_since(client, tmp_path):

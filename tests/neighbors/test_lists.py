@@ -8,11 +8,11 @@ from mi_dask.neighbors.lists import Neighbors
 
 
 @given(
-    st.integers(0, 999), st.integers(1, 700), st.integers(1, 9), st.integers(1, 12), st.booleans()
+    st.integers(0, 999), st.integers(1, 2500), st.integers(1, 9), st.integers(1, 12), st.booleans()
 )
 def test_exact_search_is_a_stable_sort(seed, count, width, k, signless):
     rng = np.random.default_rng(seed)
-    rows, queries = rng.integers(-3, 4, (count, width)), rng.integers(-3, 4, (7, width))
+    rows, queries = rng.integers(-3, 4, (count, width)), rng.integers(-3, 4, (1 + seed % 70, width))
     true = cdist(queries, rows, "sqeuclidean")
     if signless:
         true = np.minimum(true, cdist(queries, -rows, "sqeuclidean"))
@@ -33,6 +33,20 @@ def test_merging_overlapping_parts_in_any_order_equals_one_search(seed, k):
         part.scan(queries, rows[start : start + 25], start)
         merged.merge(part)
     np.testing.assert_array_equal(merged.indices, nearest(queries, rows, k).indices)
+
+
+@given(st.integers(0, 999), st.integers(1, 20), st.integers(1, 40))
+def test_offers_keep_the_nearest_whatever_their_repeats_and_gaps(seed, k, length):
+    rng = np.random.default_rng(seed)
+    rows, offers = rng.integers(0, 3, (30, 4)), rng.integers(-1, 30, (2, 30, length))
+    found = Neighbors.empty(30, k)
+    for candidates in offers:
+        found.offer(rows, np.arange(30), candidates)
+    true = cdist(rows, rows, "sqeuclidean")
+    for row, listed in enumerate(found.indices):
+        best = sorted(set(offers[:, row].ravel()) - {-1, row}, key=lambda j: (true[row, j], j))[:k]
+        assert listed.tolist() == best + [-1] * (k - len(best))
+        assert found.squared[row, : len(best)].tolist() == true[row, best].tolist()
 
 
 def test_tight_clusters_far_apart_keep_their_order():

@@ -179,6 +179,8 @@ def test_shearing_shifts_rows():
 def test_a_processor_without_wide_vectors_computes_the_same(tmp_path, features):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     plain["NUMBA_CACHE_DIR"] = str(tmp_path)
-    files = [__file__, Path(__file__).parents[1] / "neighbors/test_shortlists.py"]
-    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", "nearest or plain_products"]
+    others = ["neighbors/test_shortlists.py", "neighbors/test_lists.py", "superres/test_jor.py"]
+    files = [__file__, *(Path(__file__).parents[1] / name for name in others)]
+    chosen = "nearest or plain_products or stable_sort or rmse"
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", chosen]
     subprocess.run(command, env=os.environ | plain, check=True)

@@ -7,6 +7,7 @@ from support import checked_recall, manifold
 from mi_dask.neighbors import sketches
 from mi_dask.neighbors.cell_graph import cells_graph, plan_cells
 from mi_dask.neighbors.exact import nearest
+from mi_dask.neighbors.graph import search_part
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.probing import Probing
 
@@ -60,7 +61,7 @@ def test_clusters_of_any_scale_are_searched_alike():
     [
         lambda rng: rng.standard_cauchy((20_000, 4)),
         lambda rng: (
-            rng.normal(size=(20_000, 4)) - [9999, 0, 0, 0] * (rng.random((20_000, 1)) < 0.3)
+            rng.normal(size=(20_000, 4)) - [1e4, 0, 0, 0] * rng.integers(2, size=(20_000, 1))
         ),
         lambda rng: rng.normal(size=(200, 16)).repeat(100, 0) + rng.normal(0, 1e-3, (20_000, 16)),
     ],
@@ -71,7 +72,7 @@ def test_awkward_rows_need_neither_more_effort_nor_most_cells(make):
     plan = planned(rows, 10)
     probes = plan.probing.probes(rows[::20])
     assert np.bincount(plan.homes)[probes[probes >= 0]].sum() / len(probes) < len(rows) / 3
-    graph = cells_graph(rows, 10, 0, np.random.default_rng(0))
+    graph = search_part(rows, 10, "cells", 0, np.random.default_rng(0))
     assert checked_recall(rows, graph.indices, np.sqrt(graph.squared)) > 0.87
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from mi_dask.numeric import Array
 from mi_dask.superres.resize import shrink
@@ -19,6 +19,8 @@ class Match(NamedTuple):
 
 def match(large: Array, small: Array) -> Match:
     """Images too small or too plain to tell pass as they are."""
+    from scipy import signal  # slow to import, and only given pairs need it
+
     shrunk = shrink(large, len(large) // len(small))
     if min(small.shape) < _SMALLEST or shrunk.std() < 0.01 * abs(shrunk.mean()) + 1e-9:
         return Match()

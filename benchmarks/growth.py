@@ -10,6 +10,7 @@ from mi_dask import Report, read_report
 
 
 def rows(bench: Bench) -> Iterator[Row]:
+    bench.compile_sr("--graph=cells")
     for count in map(bench.size, (1e6, 1e7)):
         path, run = residual_patches(bench, count), bench.fresh("growth")
         cost = command("graph", path, "--graph=cells", f"--out={run}")

@@ -24,6 +24,7 @@ PIXELS, FEATURES, K = 81, 30, 40
 
 
 def rows(bench: Bench) -> Iterator[Row]:
+    bench.compile_sr("--graph=nndescent")
     count, run = bench.size(5e6), bench.fresh("main")
     cells, cells_cost = bench.sr(run, f"--patches={count}", "--graph=cells")
     patches = unit_rows(Rows.open(locate(str(next(run.glob("stages/patches-*/residuals")))))[:])

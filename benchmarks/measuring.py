@@ -66,6 +66,11 @@ class Bench:
         cost = command("sr", f"--train={self.data}/sr/T91", *tests, *options, f"--out={out}")
         return read_report(out), cost
 
+    def compile_sr(self, *options: object) -> None:
+        """A small job fills the cache of compiled code, as the peers' first calls do."""
+        self.sr(self.fresh("small"), "--patches=1e5", *options)
+        self.fresh("small")
+
     def kept(self, name: str, make: Callable[[], np.ndarray]) -> Path:
         if not (path := self.folder / f"{name}.npy").exists():
             np.save(draft := self.folder / "draft.npy", make())

@@ -3,7 +3,7 @@
     pip install -e ".[bench,deep]"
     python benchmarks/run.py FOLDER [TOPIC...]
 
-All topics take about three hours on two cores, and 40 GB in FOLDER. They run on Linux.
+All topics take about two hours on two cores, and 40 GB in FOLDER. They run on Linux.
 """
 
 import argparse

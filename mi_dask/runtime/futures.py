@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from distributed import Client, Future, KilledWorker, get_worker
 from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
+from distributed.protocol import pickle
 
 from mi_dask.errors import DamagedError, RunError
 from mi_dask.io.storage import explaining
@@ -24,8 +25,10 @@ from mi_dask.runtime.checks import Requirements, check_here
 from mi_dask.runtime.progress import Progress
 
 _Result = TypeVar("_Result")
+_Function = TypeVar("_Function")
 
 _FAN_IN = 8
+_MOST_SENT = 256 << 20  # bytes of one function's copies that the scheduler may send
 _POLL_SECONDS = 2
 _PATIENCE_SECONDS = 300  # without any worker
 
@@ -40,16 +43,18 @@ class Computation:
     def run(
         self,
         label: str,
-        calls: list[Callable[[], _Result]],
+        function: _Function,
+        calls: Sequence[Callable[[_Function], _Result]],
         combine: Callable[[_Result, _Result], _Result] | None,
         costs: Sequence[float] | None,
     ) -> list[_Result]:
+        """Each of the `calls` is a task, and is given the `function` that they have in common."""
         prefix = re.sub(r"\W+", "_", label) + "-" + uuid.uuid4().hex
         costs = costs or [1] * len(calls)
         mean_cost = sum(costs) / len(costs)
         shares = {f"{prefix}-{number:08}": cost / mean_cost for number, cost in enumerate(costs)}
         try:
-            return self._compute(calls, shares, combine)
+            return self._compute(function, calls, shares, combine)
         except KilledWorker as error:
             raise RunError(
                 f"workers kept dying while {label}, last {error.last_worker.address}, probably for "
@@ -60,15 +65,16 @@ class Computation:
 
     def _compute(
         self,
-        calls: list[Callable[[], _Result]],
+        function: _Function,
+        calls: Sequence[Callable[[_Function], _Result]],
         shares: dict[str, float],
         combine: Callable[[_Result, _Result], _Result] | None,
     ) -> list[_Result]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a model, sent once
-            futures = self.client.map(
-                partial(_perform, self.requirements), calls, key=list(shares), retries=1
-            )
+            functions = [self._sent(function, len(calls))] * len(calls)
+            perform = partial(_perform, self.requirements)
+            futures = self.client.map(perform, calls, functions, key=list(shares), retries=1)
         results = list(futures)
         while combine and len(results) > 1:
             groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
@@ -81,6 +87,16 @@ class Computation:
                 with suppress(OSError):
                     self.client.cancel(results)
             raise
+
+    def _sent(self, function: _Function, tasks: int) -> _Function | Future[_Function]:
+        """The scheduler sends a function anew with each task, but workers pass a future on.
+
+        With few tasks a thread, Dask would crowd them onto the worker that holds the future.
+        """
+        is_heavy = tasks * len(pickle.dumps(function)) > _MOST_SENT
+        if is_heavy and tasks > 2 * sum(self.client.nthreads().values()):
+            return self.client.submit(_same, function, pure=False, retries=1)
+        return function
 
     def _wait(
         self,
@@ -121,12 +137,18 @@ class Computation:
                     future.result()
 
 
-def _perform(requirements: Requirements | None, call: Callable[[], _Result]) -> _Result:
+def _same(function: _Function) -> _Function:
+    return function
+
+
+def _perform(
+    requirements: Requirements | None, call: Callable[[_Function], _Result], function: _Function
+) -> _Result:
     try:
         if requirements:
             check_here(requirements)
         with explaining(requirements.status.parent if requirements else None):
-            return call()
+            return call(function)
     except DamagedError:
         raise
     except MemoryError:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mi_dask.io.rows import Rows
 from mi_dask.numeric import Array, Total
@@ -18,6 +18,7 @@ from mi_dask.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from distributed import Client
+    from upath import UPath
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -85,19 +86,17 @@ class Tasks:
         combine: Callable[[_Result, _Result], _Result] | None,
         costs: Sequence[float] | None = None,
     ) -> list[_Result]:
-        # Bound, so that Dask does not search the items for keys and tasks of its own.
-        calls: list[Callable[[], _Result]] = [partial(function, item) for item in items]
-        if self.client is None or not calls:
-            results = self._run_here(calls)
+        if self.client is None or not items:
+            results = self._run_here([partial(function, item) for item in items])
             return [reduce(combine, results)] if combine else list(results)
-        if self._journal:
-            entries = self._journal.next_step(len(calls))
-            calls = [partial(journalled, c, entry) for c, entry in zip(calls, entries, strict=True)]
+        entries = self._journal.next_step(len(items)) if self._journal else [None] * len(items)
+        # Bound, so that Dask does not search the items for keys and tasks of its own.
+        calls = [partial(_apply, item, entry) for item, entry in zip(items, entries, strict=True)]
 
         from mi_dask.runtime.futures import Computation  # Dask's scheduler is slow to import
 
         watched = Computation(self.client, self.progress, self.requirements, self.raise_if_stopped)
-        return watched.run(label, calls, combine, costs)
+        return watched.run(label, function, calls, combine, costs)
 
     def _run_here(self, calls: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
         if self.threads == 1:
@@ -120,6 +119,10 @@ def batches(items: Sequence[_Item], most: int = 64) -> list[Sequence[_Item]]:
     """Groups of small items: enough to share out, yet each worth a task."""
     size = min(max(len(items) // 32, 1), most)
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _apply(item: _Item, entry: UPath | None, function: Callable[[_Item], Any]) -> Any:
+    return function(item) if entry is None else journalled(partial(function, item), entry)
 
 
 def _share_of(share: Callable[..., Array], columns: Sequence[Rows], block: slice) -> Array:

@@ -23,6 +23,8 @@ _NETWORKS = {
 _USUAL_WIDTHS = {"sift-llc": 21_504, "parts": 6800, "object-maps": 21_000}
 _USUAL_WIDTHS |= {"resnet50": 2048, "dinov2-small": 384}
 
+EDITION = 2  # of new recipes
+
 SETS = {"rich": ("lbp177", "ltp177", "phog168", "gist320", "colour"), "color": ("colour",)}
 
 
@@ -40,6 +42,8 @@ class Recipe:
     detector: str | None = None
     points: int = 0
     stamp: str = ""  # the digest when a model was made, to notice that its files have changed
+    # Stored models compute their queries as they did. Those of format 1 name no edition.
+    edition: int = 1
 
     @property
     def words(self) -> int:

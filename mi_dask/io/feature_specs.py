@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.features.catalogue import SETS, Recipe, built_in_names
+from mi_dask.features.catalogue import EDITION, SETS, Recipe, built_in_names
 from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.io.arrays import UserArray, is_array_name, open_array
 from mi_dask.io.collection import Collection
@@ -94,14 +94,17 @@ def _exists(path: str) -> bool:
 def _parse(spec: str) -> list[Feature]:
     if (name := spec.lower()) in built_in_names():
         return [
-            Feature(part, Recipe(part, detector=DLIB_MODEL if part == "parts" else None))
+            Feature(
+                part,
+                Recipe(part, detector=DLIB_MODEL if part == "parts" else None, edition=EDITION),
+            )
             for part in SETS.get(name, [name])
         ]
     if spec.startswith("hf:"):
-        return [Feature(spec[3:], Recipe(spec[3:]))]
+        return [Feature(spec[3:], Recipe(spec[3:], edition=EDITION))]
     path = locate(spec)
     if (path / "config.json").is_file():
-        return [Feature(path.name, Recipe(path.path))]
+        return [Feature(path.name, Recipe(path.path, edition=EDITION))]
     run, _, wanted = (spec, "", "") if path.exists() else spec.rpartition(":")
     if run and job_of(run) == "features":
         return _published(run, wanted)
@@ -109,7 +112,7 @@ def _parse(spec: str) -> list[Feature]:
         array = open_array(spec)
         return [Feature(array.key or array.path.stem, array=array)]
     if _HUB_NAME.fullmatch(spec) and not path.parent.exists():
-        return [Feature(spec, Recipe(spec))]
+        return [Feature(spec, Recipe(spec, edition=EDITION))]
     if "/" in spec and not difflib.get_close_matches(name, built_in_names()):
         raise InputError(f"{redact(spec)} does not exist. For a Hugging Face model, write hf:NAME.")
     raise unknown("feature", spec, built_in_names())

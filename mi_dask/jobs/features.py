@@ -52,7 +52,7 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
             return {}
 
         parts = [columns.identity, labels, fingerprint([readable.names, stamps])]
-        stage = run.stage("recipes", 1, parts, describe, in_model=True)
+        stage = run.stage("recipes", parts, describe, in_model=True)
         publish_features(run, labels, columns, readable.names, stage.identity)
         run.publish_model("features", {"folder": stage.identity, "features": labels})
 

@@ -18,6 +18,7 @@ from mi_dask.runtime.journal import Journal
 from mi_dask.runtime.plan import UnfinishedError
 from mi_dask.runtime.status import Monitor
 from mi_dask.runtime.tasks import Tasks
+from mi_dask.source import source_digest
 
 Facts = dict[str, Any]
 
@@ -53,7 +54,6 @@ class Run:
     def stage(
         self,
         name: str,
-        version: int,
         inputs: object,
         build: Callable[[UPath], Facts],
         *,
@@ -61,11 +61,10 @@ class Run:
     ) -> Stage:
         """Have `build` fill a folder, unless it already has for these `inputs`.
 
-        `inputs` is a JSON value holding all that the result depends on. Raise `version` with any
-        change to the code that changes the result.
+        `inputs` is a JSON value holding all that the result depends on, apart from the code.
         """
         home = self.folder / ("model" if in_model else "stages")
-        folder = home / f"{name}-{fingerprint([version, inputs])}"
+        folder = home / f"{name}-{fingerprint([source_digest(), inputs])}"
         if met := next((stage for stage in self.stages if stage.folder == folder), None):
             return met
         record = storage.read_json(folder / RECORD)

@@ -57,7 +57,7 @@ def import_array(run: Run, array: UserArray, k: int, *, unit_length: bool) -> Im
         run.tasks.map("copying the array", copy, spans)
         return {}
 
-    stage = run.stage("rows", 1, [summary.digest, array.shape, layout.block], build)
+    stage = run.stage("rows", [summary.digest, array.shape, layout.block], build)
     return Imported(stage, Rows.open(stage.folder / "rows"), unit)
 
 

@@ -58,7 +58,7 @@ def index_collection(
         return {"images": len(points), "width": points.shape[1], "recall": recall}
 
     names = fingerprint([list(collection.names), collection.paths, [r and r.name for r in recipes]])
-    return run.stage("index", 1, [identity, names, run.seed], build, in_model=True)
+    return run.stage("index", [identity, names, run.seed], build, in_model=True)
 
 
 def _produce(points: Rows, centres: Array, block: slice) -> tuple[Array, list[Array]]:

@@ -24,13 +24,13 @@ from mi_dask.numeric import Array, spans_of
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches
+from mi_dask.source import source_digest
 from mi_dask.superres import tiles
 from mi_dask.superres.bands import Bands
 from mi_dask.superres.colour import Model, enlarge_picture
 
 WRITTEN, UNCHANGED, SKIPPED, _LARGE = "written", "unchanged", "skipped", "large"
 
-_VERSION = 1
 _SLAB_BYTES = 128 << 20
 # An image of more pixels is shared out: among threads, or through the store among workers.
 _LARGE_HERE, _LARGE_ON_A_CLUSTER = 2_000_000, 16_000_000
@@ -49,7 +49,7 @@ class Enlarger:
 
     @property
     def recipe(self) -> str:
-        return fingerprint([_VERSION, self.model.identity, self.format])
+        return fingerprint([source_digest(), self.model.identity, self.format])
 
 
 def enlarge_files(

@@ -80,7 +80,7 @@ def evaluate_methods(
 
     tests = [digest_of(test) for _, test in splits]
     inputs = [sample.identity, digest_of(labels), methods, protocol, tests, asdict(options)]
-    found: list[Facts] = run.stage("scores", 1, inputs, build).facts["splits"]
+    found: list[Facts] = run.stage("scores", inputs, build).facts["splits"]
     return found
 
 

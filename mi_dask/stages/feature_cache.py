@@ -157,7 +157,7 @@ def _codebook(run: Run, words: int) -> Array:
         save(folder / "words", run.tasks.call("learning visual words", partial(_learn, words)))
         return {}
 
-    return load(run.stage(f"words-{words}", 1, None, build).folder / "words")
+    return load(run.stage(f"words-{words}", None, build).folder / "words")
 
 
 def _learn(words: int) -> Array:

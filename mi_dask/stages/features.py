@@ -90,7 +90,7 @@ class Supply:
             self._run.tasks.map(f"collecting the {name}", _copy, work)
             return {}
 
-        stage = self._run.stage(name, 1, [self._identity(f, rows) for f in features], build)
+        stage = self._run.stage(name, [self._identity(f, rows) for f in features], build)
         stored = (Rows.open(stage.folder / str(number)) for number in range(len(features)))
         return Columns(stage.identity, tuple(stored))
 
@@ -139,7 +139,7 @@ def derive_rows(
         write_derived(run, f"computing the {name}", columns, function, folder / "rows")
         return {}
 
-    stage = run.stage(name, 1, [columns.identity, inputs], build)
+    stage = run.stage(name, [columns.identity, inputs], build)
     return stage.identity, Rows.open(stage.folder / "rows")
 
 

@@ -100,7 +100,7 @@ def build_graph(
             "mean_squared": means,
         }
 
-    graph = Graph(run.stage("graph", 3, [identity, k, ladder[0], part_rows, run.seed], build))
+    graph = Graph(run.stage("graph", [identity, k, ladder[0], part_rows, run.seed], build))
     if graph.stage.facts["kernel"] != ladder[0][0]:
         run.note(f"{ladder[0][0]} cannot reach a recall of 0.9 here, so the search was exact.")
     return graph

@@ -79,7 +79,7 @@ def learn_embedding(
             "choosing the metric", partial(_choose, sample, options, method, folder)
         )
 
-    chosen = run.stage("choice", 1, [sample.identity, asdict(options), method], choose)
+    chosen = run.stage("choice", [sample.identity, asdict(options), method], choose)
     choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
     if not chosen.facts["kept"]:
         run.note(f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_JUDGED}.")
@@ -100,7 +100,7 @@ def learn_embedding(
         run.tasks.call("fitting the metric", complete)
         return {}
 
-    stage = run.stage("embedding", 1, [chosen.identity, scatters.stage.identity], fit)
+    stage = run.stage("embedding", [chosen.identity, scatters.stage.identity], fit)
     embedding = load_record(stage.folder, Embedding)
     spectrum = {"eigenvalues": embedding.metric.eigenvalues.tolist(), "method": choice.method}
     return Learned(stage, embedding, {"metric": chosen.facts | spectrum, **graph})

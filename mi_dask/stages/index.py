@@ -67,7 +67,7 @@ def index_patches(
         return {}
 
     inputs = [part and part.stage.identity for part in (patches, chosen, regressors)]
-    return run.stage(f"index-{method}", 1, inputs, build, in_model=True)
+    return run.stage(f"index-{method}", inputs, build, in_model=True)
 
 
 def _produce(

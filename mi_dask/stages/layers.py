@@ -26,8 +26,6 @@ from mi_dask.superres.canvas import block_size
 
 ADDING_UP = "adding up patches"
 
-_VERSION = 2
-
 _PILOT, _SUMS, _STEP = range(3)
 _PILOT_PATCHES, _STEP_PATCHES = 600_000, 200_000
 _SOLVING_TASKS = 8
@@ -48,7 +46,7 @@ def train_layers(run: Run, course: Course, count: int) -> list[Stage]:
     inputs: object = [images, astuple(course.degradation), course.patches, run.seed]
     for depth in range(count):
         build = partial(_build, run, course, [stage.folder for stage in stages])
-        stages.append(run.stage(f"layer-{depth + 1}", _VERSION, inputs, build, in_model=True))
+        stages.append(run.stage(f"layer-{depth + 1}", inputs, build, in_model=True))
         inputs = stages[-1].identity
     return stages
 

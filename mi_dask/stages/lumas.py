@@ -62,7 +62,7 @@ def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.
         decoded = run.tasks.map(f"reading {images.name}", decode, batches(distinct))
         return {digest: pages for batch in decoded for digest, pages in batch.items()}
 
-    stage = run.stage(name, 2, [digest for digest, _ in distinct], build)
+    stage = run.stage(name, [digest for digest, _ in distinct], build)
     planes = []
     for file, digest in files.items():
         if isinstance(pages := stage.facts[digest], str):

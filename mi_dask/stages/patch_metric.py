@@ -59,7 +59,7 @@ def choose_metric(
         return {"neighbors": neighbors, "scaling": name, "candidates": tried}
 
     inputs = [scatters.stage.identity, scaling, regressors and regressors.stage.identity]
-    stage = run.stage(f"metric-{method}", 1, inputs, build)
+    stage = run.stage(f"metric-{method}", inputs, build)
     if len(candidates) > 1 and not stage.facts["candidates"]:
         run.note(f"too few images to hold any out: {method} uses {stage.facts['scaling']} scaling.")
     return ChosenMetric(stage, load_metric(stage.folder))

@@ -80,7 +80,7 @@ def sample_patches(run: Run, survey: Survey, count: int) -> PatchSet:
         )
         return {}
 
-    stage = run.stage("patches", 1, [survey.stage.identity, count], build)
+    stage = run.stage("patches", [survey.stage.identity, count], build)
     stored = {name: Rows.open(stage.folder / name) for name in columns}
     return PatchSet(stage, scale, survey.viewer.flat, survey.projection, **stored)
 

@@ -50,7 +50,7 @@ def project(run: Run, columns: Columns, rows: Array, components: int) -> Space:
         run.tasks.call("fitting PCA", partial(_fit_pca, columns, some, components, folder))
         return {}
 
-    stage = run.stage("pca", 1, [columns.identity, digest_of(rows), components, run.seed], build)
+    stage = run.stage("pca", [columns.identity, digest_of(rows), components, run.seed], build)
     return Space(stage.identity, load_record(stage.folder, Embedding))
 
 
@@ -84,7 +84,7 @@ def fit_rankers(
     names = fingerprint([images.collection.names, images.collection.paths])
     options = [settings.cost, settings.analogies, itml, run.seed]
     inputs = [images.columns.identity, space.identity, names, _identity(train), options]
-    return run.stage("rankers", 1, inputs, build, in_model=keep)
+    return run.stage("rankers", inputs, build, in_model=keep)
 
 
 def decide(run: Run, model: Stage, method: str, test: ByAttribute) -> dict[str, Array]:
@@ -101,7 +101,7 @@ def decide(run: Run, model: Stage, method: str, test: ByAttribute) -> dict[str, 
         save(folder / "margins", np.concatenate(margins))
         return {}
 
-    stage = run.stage(f"score-{method}", 1, [model.identity, _identity(test)], build)
+    stage = run.stage(f"score-{method}", [model.identity, _identity(test)], build)
     return dict(
         zip(test, np.split(load(stage.folder / "margins"), np.cumsum(sizes)[:-1]), strict=True)
     )

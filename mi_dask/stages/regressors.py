@@ -36,7 +36,7 @@ def fit_regressors(run: Run, patches: PatchSet) -> Regressors:
         save(folder / "regressors", weights)
         return {}
 
-    stage = run.stage("regressors", 2, patches.stage.identity, build)
+    stage = run.stage("regressors", patches.stage.identity, build)
     return Regressors(stage, load(stage.folder / "regressors"))
 
 

@@ -89,7 +89,7 @@ def sum_over_graph(
         return {}
 
     inputs = [views.identity, graph.stage.identity, manifold, neighbors]
-    return Scatters(run.stage("metric", 1, inputs, build), neighbors)
+    return Scatters(run.stage("metric", inputs, build), neighbors)
 
 
 def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
@@ -100,7 +100,7 @@ def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
         save(folder / "scatters", np.array([[functions.scatter(share) for share in shares]]))
         return {}
 
-    return Scatters(run.stage("metric", 1, [views.identity, "eigenfunction"], build), [None])
+    return Scatters(run.stage("metric", [views.identity, "eigenfunction"], build), [None])
 
 
 def _wanted(lists: StoredNeighbors, span: slice) -> Array:

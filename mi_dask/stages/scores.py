@@ -81,7 +81,7 @@ def score_method(
         }
 
     inputs = [[one.identity for one in model], astuple(degradation), list(distinct), sorted(shown)]
-    return Scores(run.stage(f"score-{method}", 2, inputs, build), planes)
+    return Scores(run.stage(f"score-{method}", inputs, build), planes)
 
 
 def _shown(planes: Sequence[Plane]) -> Sequence[Plane]:

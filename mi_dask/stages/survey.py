@@ -91,7 +91,7 @@ def survey_images(
         return {}
 
     inputs = [[plane.identity for plane in planes], astuple(degradation), plenty, run.seed]
-    stage = run.stage("survey", 2, inputs, build)
+    stage = run.stage("survey", inputs, build)
     capacities = load(stage.folder / "capacities")
     if (held := int(capacities.sum())) < wanted:
         raise InputError(

@@ -35,7 +35,7 @@ def interrupted_stage(run, calls):
 
     calls.mkdir()
     with pytest.raises(KeyboardInterrupt):
-        run.stage("long", 1, None, build)
+        run.stage("long", None, build)
     return build, next(run.folder.glob("stages/long-*"))
 
 
@@ -46,7 +46,7 @@ def test_resuming_a_stage_repeats_only_what_was_lost(run, tmp_path, lost, repeat
     build, folder = interrupted_stage(run, tmp_path / "calls")
     if lost:
         (folder / lost).unlink()
-    assert run.stage("long", 1, None, build).facts == {"total": 12}
+    assert run.stage("long", None, build).facts == {"total": 12}
     assert Rows.open(folder / "rows")[0:8].tolist() == list(range(8))
     assert len(list((tmp_path / "calls").iterdir())) == 4 + repeated
 
@@ -94,7 +94,7 @@ def test_status_tells_how_a_job_ended(client, tmp_path):
 def test_a_cancelled_job_records_no_further_stage(run):
     status.request_cancel(run.folder, run.monitor.status)
     with pytest.raises(RunError, match="cancelled"):
-        run.stage("next", 1, None, lambda _: {})
+        run.stage("next", None, lambda _: {})
 
 
 def test_in_an_object_store_a_live_job_keeps_its_run_and_a_silent_one_loses_it(monkeypatch):

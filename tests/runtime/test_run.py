@@ -25,10 +25,9 @@ def build(folder):
     return {"answer": (4, 2)}
 
 
-def test_a_stage_is_reused_until_its_inputs_or_version_change(run):
-    keys = [(1, "x"), (1, "x"), (1, "y"), (2, "x")]
-    stages = [replace(run, stages=[]).stage("a", *key, build) for key in keys]
-    assert [stage.reused for stage in stages] == [False, True, False, False]
+def test_a_stage_is_reused_until_its_inputs_change(run):
+    stages = [replace(run, stages=[]).stage("a", key, build) for key in "xxy"]
+    assert [stage.reused for stage in stages] == [False, True, False]
     assert stages[0].facts == stages[1].facts == {"answer": [4, 2]}
 
 
@@ -38,18 +37,18 @@ def test_an_unfinished_or_incomplete_stage_is_rebuilt(run):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run.stage("a", 1, None, fail)
-    stage = run.stage("a", 1, None, build)
+        run.stage("a", None, fail)
+    stage = run.stage("a", None, build)
     assert not stage.reused
     (stage.folder / "values" / "c.0").unlink()
-    assert not replace(run, stages=[]).stage("a", 1, None, build).reused
+    assert not replace(run, stages=[]).stage("a", None, build).reused
     assert load(stage.folder / "values")[4] == 4
 
 
 def test_a_stage_found_to_be_damaged_is_rebuilt_next_time(client, tmp_path):
     def read():
         with open_run(job_in(tmp_path), SrSettings(), client, None) as run:
-            return load(run.stage("a", 1, None, build).folder / "values")
+            return load(run.stage("a", None, build).folder / "values")
 
     read()
     chunk = next(tmp_path.rglob("c.0"))
@@ -60,9 +59,9 @@ def test_a_stage_found_to_be_damaged_is_rebuilt_next_time(client, tmp_path):
 
 
 def test_only_superseded_stages_are_dropped(run):
-    old = run.stage("a", 1, "old", build)
+    old = run.stage("a", "old", build)
     run.stages.clear()
-    new = run.stage("a", 1, "new", build)
+    new = run.stage("a", "new", build)
     (run.folder / "stages" / "mine.txt").write_text("kept")
     run.drop_superseded()
     assert not old.folder.exists()

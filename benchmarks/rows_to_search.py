@@ -6,9 +6,9 @@ import numpy as np
 from measuring import Bench
 
 from mi_dask.features import deep
-from mi_dask.io.images import pages_of
 from mi_dask.io.listing import list_images
 from mi_dask.io.pictures import read_picture
+from mi_dask.io.viewing import lumas_of
 from mi_dask.numeric import unit_rows
 from mi_dask.superres import patches
 from mi_dask.superres.resize import crop_to_multiple, resize, shrink
@@ -22,8 +22,8 @@ def residual_patches(bench: Bench, count: int) -> Path:
         rng, drawn = np.random.default_rng(0), []
         projection = patches.window_maps(3).derivatives.astype(np.float32)
         for path in sorted((bench.data / "sr/T91").iterdir()):
-            page = next(pages_of(path))
-            luma = page.luma(slice(0, page.shape[0]))
+            page = next(lumas_of(path))
+            luma = page.read(slice(0, page.shape[0]))
             for size in range(SIZES):
                 large = crop_to_multiple(resize(luma, *view_shape(luma.shape, size)), 3)
                 view = View(large, shrink(large, 3))

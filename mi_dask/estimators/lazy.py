@@ -1,6 +1,8 @@
 """Applying a model to a Dask array lazily, and to a Zarr array a block at a time."""
 
+import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -37,8 +39,22 @@ def map_rows(function: _Function, rows: Any) -> Any:
     return mapped if is_dask_collection(rows) else mapped.compute(scheduler="sync")
 
 
-def map_tiles(function: _Function, image: Any, reach: int, scale: int) -> Any:
-    """For a `function` that enlarges an image, and looks no farther than `reach` pixels."""
+def sum_blocks(function: Callable[[Array], Any], array: Any) -> Any:
+    """Return the delayed sum of ``function(block)`` over the blocks."""
+    from dask.graph_manipulation import clone
+
+    # On its own copy of the graph, or Dask would hold every block until the sum is known.
+    terms = [delayed(function)(block) for block in clone(array).to_delayed().ravel()]
+    return delayed(partial(reduce, operator.add))(terms)
+
+
+def map_tiles(
+    function: Callable[[Array, Any], Array], image: Any, argument: Any, reach: int, scale: int
+) -> Any:
+    """For a `function` that enlarges an image, and looks no farther than `reach` pixels.
+
+    It takes a tile, and then the delayed `argument`.
+    """
     import dask.array as da  # slow to import
 
     whole = {axis: -1 for axis, side in enumerate(image.shape) if axis == 2 or side <= reach}
@@ -49,16 +65,17 @@ def map_tiles(function: _Function, image: Any, reach: int, scale: int) -> Any:
     large = tiles.map_blocks(
         _apply,
         _as_one_task(function),
+        argument,
         chunks=(*chunks, *tiles.chunks[2:]),
         meta=np.empty((0,) * image.ndim, image.dtype),
     )
     return da.overlap.trim_internal(large, {a: d * scale for a, d in depths.items()}, "none")
 
 
-def _as_one_task(function: _Function) -> Any:
+def _as_one_task(function: Callable[..., Array]) -> Any:
     """So that a worker receives the model once, and not with every block."""
     return delayed(function, pure=False, traverse=False)
 
 
-def _apply(block: Array, function: _Function) -> Array:
-    return function(block)
+def _apply(block: Array, function: Callable[..., Array], *arguments: Any) -> Array:
+    return function(block, *arguments)

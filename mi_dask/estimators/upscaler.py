@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 from dask.base import is_dask_collection
+from dask.delayed import delayed
 from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.estimators.lazy import map_tiles
-from mi_dask.io.images import WILD, is_tame
+from mi_dask.estimators.lazy import map_tiles, sum_blocks
 from mi_dask.io.sr_models import open_model
 from mi_dask.numeric import Array
+from mi_dask.ranges import Range, RangeRule
 from mi_dask.runtime.local import core_count
 from mi_dask.runtime.progress import Progress
+from mi_dask.settings.fields import read_data_range
 from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, SCALES
 from mi_dask.stages.built_in import built_in_model
 from mi_dask.superres.bands import Bands
 from mi_dask.superres.colour import Model, enlarge_picture
 
-_SAMPLE_TYPES = ("u1", "u2", "u4", "i1", "i2", "i4", "f2", "f4", "f8")
+_MOST_UNSTATED = 4  # channels; a longer last axis could well be the columns
 
 
 class Upscaler:
@@ -52,32 +54,92 @@ class Upscaler:
         if method and method != stored.method:
             raise unknown("method", method, stored.offered)
         self.scale, self.method, self._model = stored.scale, stored.method, stored.load()
+        self._data_range: RangeRule = "tight"
 
-    def enlarge(self, image: ArrayLike) -> Any:
-        """The image, `scale` times as high and wide, with the same channels and sample type.
+    def enlarge(
+        self,
+        image: ArrayLike,
+        *,
+        channel_axis: int | None = None,
+        alpha: bool = False,
+        rgb: bool | None = None,
+        data_range: float | tuple[float, float] | None = None,
+    ) -> Any:
+        """Return the image `scale` times as high and wide, in the same unit and sample type.
 
-        It is (rows, columns) or (rows, columns, channels): grey or RGB, with or without alpha.
-        White is the type's largest value, or 1 for floats, which are not clipped. A Dask array
-        stays lazy, and is enlarged chunk by chunk, without seams.
+        Parameters
+        ----------
+        image : array of shape (rows, columns), or with a third axis of channels
+            Integers or floats. NaN marks a hole, which stays one. A Dask array stays lazy, and
+            is enlarged chunk by chunk, without seams.
+        channel_axis : int or None
+            The axis of the channels. None takes the last, if there are at most 4.
+        alpha : bool
+            Whether the last channel is opacity, from 0 to the type's largest value, or to 1 for
+            floats. Otherwise it is data, like the others.
+        rgb : bool or None
+            Whether the first three channels are colours, of which only the luma is restored.
+            That is three times as fast. Otherwise each channel is restored by itself. None is
+            true for three channels of uint8, beside any alpha.
+        data_range : float, (float, float) or None
+            The value of white, or those of black and white. None is 0 to 255 for uint8, and
+            otherwise finds each channel's range from its samples. Floats are not clipped to it.
         """
         small: Any = image if is_dask_collection(image) else np.asarray(image)
-        channels = small.shape[2] if small.ndim == 3 else 1
-        if small.ndim not in (2, 3) or not small.size or channels > 4:
-            raise InputError(f"give rows, columns and at most 4 channels, not {small.shape}.")
-        if small.dtype.str[1:] not in _SAMPLE_TYPES:
-            raise InputError(f"{small.dtype} has no usual white. Give uint8, uint16 or floats.")
+        if small.dtype.kind not in "uif" or small.dtype.itemsize > 8:
+            raise InputError(f"give integers or floats, not {small.dtype}.")
+        axis = _checked_axis(small.shape, channel_axis)
+        picture = small[..., None] if axis is None else np.moveaxis(small, axis, -1)
+        bands = _bands_of(picture.shape[2], small.dtype, alpha, rgb)
+        rule = self._data_range if data_range is None else Range(*read_data_range(data_range))
+        if data_range is None and small.dtype == np.uint8:
+            rule = "type"
         if is_dask_collection(small):
-            reach = self._model.reach + Bands.usual(channels).reach
-            return map_tiles(partial(_enlarge, self._model, 1), small, reach, self.scale)
-        return _enlarge(self._model, self.threads, small)
+            large = _enlarge_lazily(self._model, picture, bands, rule)
+        else:
+            large = _enlarge(self._model, self.threads, picture, _measured(picture, bands, rule))
+        return large[..., 0] if axis is None else np.moveaxis(large, -1, axis)
 
 
-def _enlarge(model: Model, threads: int, small: Array) -> Array:
-    if not is_tame(small):
-        raise InputError(f"cannot enlarge the image: {WILD}.")
-    # Compiled code knows neither half floats nor a foreign byte order.
-    native = np.dtype(np.float32 if small.dtype.char == "e" else small.dtype.char)
-    picture = np.atleast_3d(small).astype(native, copy=False)
-    bands, rows = Bands.usual(picture.shape[2]), slice(0, len(picture))
-    large = enlarge_picture(model, picture, bands, rows, threads)
-    return (large if small.ndim == 3 else large[..., 0]).astype(small.dtype, copy=False)
+def _checked_axis(shape: tuple[int, ...], axis: int | None) -> int | None:
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise InputError(f"give rows, columns and perhaps channels, not an array of {shape}.")
+    if axis is None and len(shape) == 3 and shape[2] > _MOST_UNSTATED:
+        raise InputError(f"give channel_axis, since it is unclear in an array of {shape}.")
+    if axis is not None and (len(shape) == 2 or axis not in range(-3, 3)):
+        raise InputError(f"an array of {shape} has no channels on axis {axis}.")
+    return -1 if axis is None and len(shape) == 3 else axis
+
+
+def _bands_of(channels: int, dtype: np.dtype[Any], alpha: bool, rgb: bool | None) -> Bands:
+    if channels < (3 if rgb else 1) + alpha:
+        raise InputError(f"{channels} channels are too few for rgb={rgb} and alpha={alpha}.")
+    if rgb is None:
+        rgb = dtype == np.uint8 and channels - alpha == 3
+    return Bands(3 if rgb else 1, channels - 1 if alpha else None)
+
+
+def _measured(picture: Array, bands: Bands, rule: RangeRule) -> Bands:
+    if rule == "type" and picture.dtype.kind != "f":
+        return bands
+    return bands.measured(bands.extremes_of(picture, picture[..., 0].size), rule)
+
+
+def _enlarge_lazily(model: Model, picture: Any, bands: Bands, rule: RangeRule) -> Any:
+    picture = picture.rechunk({2: -1})
+    if picture.dtype.kind == "f":  # whether it has holes is not known yet
+        bands = bands._replace(no_data=np.nan)
+    if rule in ("usual", "tight"):
+        measure = partial(bands.extremes_of, pixels=picture[..., 0].size)
+        measured = delayed(partial(bands.measured, rule=rule))(sum_blocks(measure, picture))
+    else:
+        blank = np.zeros((1, 1, picture.shape[2]), picture.dtype)
+        measured = delayed(partial(_measured, blank, bands, rule))()
+    enlarge = partial(_enlarge, model, 1)
+    return map_tiles(enlarge, picture, measured, model.reach + bands.reach, model.scale)
+
+
+def _enlarge(model: Model, threads: int, picture: Array, bands: Bands) -> Array:
+    native = picture.astype(picture.dtype.newbyteorder("="), copy=False)
+    large = enlarge_picture(model, native, bands, slice(0, len(picture)), threads)
+    return large.astype(picture.dtype, copy=False)

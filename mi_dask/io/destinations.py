@@ -13,9 +13,10 @@ from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io import storage
-from mi_dask.io.encoding import FORMATS, format_named
+from mi_dask.io.encoding import FORMATS, SUBSTITUTES, format_named
 from mi_dask.io.listing import BOOKS, ImageFile
 from mi_dask.io.names import folded
+from mi_dask.io.sidecars import Sidecars
 
 _CLASHES_SHOWN = 5
 
@@ -25,10 +26,17 @@ class Destination:
     source: ImageFile
     out: UPath
     name: str
+    sidecars: tuple["Destination", ...] = ()
 
     @property
     def path(self) -> UPath:
         return self.out / self.name
+
+    @property
+    def substitute(self) -> str | None:
+        """The format that its name promises, if the input's name is of one that is not written."""
+        suffix = SUBSTITUTES.get(posixpath.splitext(self.source.name)[1].lower())
+        return suffix and format_named(suffix)
 
     def is_current(self, content: str, recipe: str) -> bool:
         """Whether it was made from this `content` by this `recipe`. If not, it may be replaced."""
@@ -81,12 +89,16 @@ def destinations_of(
     if not (originals := [file for file in files if not is_output(file)]):
         raise InputError(f"these images are the outputs in {shown}. Give another --out.")
     names = _output_names([file.name for file in originals], wanted_format)
-    planned = [Destination(file, out, name) for file, name in zip(originals, names, strict=True)]
+    planned, sidecars = [], Sidecars()
+    for file, name in zip(originals, names, strict=True):
+        beside = (Destination(found, out, output) for found, output in sidecars.of(file, name))
+        planned.append(Destination(file, out, name, tuple(beside)))
 
-    inputs = {str(file.path) for file in originals}
+    everything = [one for image in planned for one in (image, *image.sidecars)]
+    inputs = {str(one.source.path) for one in everything}
     present = None if storage.is_local(out) else storage.file_sizes(out)  # one request for all
     clashes = []
-    for one in planned:
+    for one in everything:
         real = storage.resolve(one.path)
         if ".." in one.name.split("/") or not str(real).startswith(f"{str(home).rstrip('/')}/"):
             raise InputError(f"{one.name} would land outside {shown}. Give another --out.")
@@ -105,21 +117,22 @@ def destinations_of(
 
 def _output_names(names: Sequence[str], wanted_format: str | None) -> list[str]:
     """a.jpg becomes a.png, or a.jpg.png if another input would too."""
-    if wanted_format is None:
-        return list(names)
-    suffixes = FORMATS[format_named(wanted_format)].suffixes
+
+    def format_for(name: str) -> str | None:
+        return wanted_format or SUBSTITUTES.get(posixpath.splitext(name)[1].lower())
 
     def renamed(name: str) -> str:
-        stem, suffix = posixpath.splitext(name)
-        return name if suffix.lower() in suffixes else f"{stem}.{wanted_format}"
+        (stem, suffix), wanted = posixpath.splitext(name), format_for(name)
+        is_kept = not wanted or suffix.lower() in FORMATS[format_named(wanted)].suffixes
+        return name if is_kept else f"{stem}.{wanted}"
 
     uses = Counter(folded(renamed(name)) for name in names)
     taken, chosen = set(uses), []
     for name in names:
         if (output := renamed(name)) != name and uses[folded(output)] > 1:
-            output = f"{name}.{wanted_format}"
+            output = f"{name}.{format_for(name)}"
             while folded(output) in taken:
-                output += f".{wanted_format}"
+                output += f".{format_for(name)}"
             taken.add(folded(output))
         chosen.append(output)
     return chosen

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
@@ -14,9 +14,23 @@ from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io.names import Finder
+from mi_dask.io.other_files import describe_others
 from mi_dask.io.storage import file_sizes, is_local, locate, read_bytes, read_text, redact, resolve
 
-SUFFIXES = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES: tuple[str, ...] = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".j2c",
+    ".j2k",
+    ".jfif",
+    ".jp2",
+)
+SUFFIXES += (".jpe", ".jpeg", ".jpf", ".jpg", ".jpx", ".mpo", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES += (".apng", ".btf", ".tf8")
 BOOKS = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
 
 # The sharp photographs in scikit-image's wheel, one of each scene.
@@ -99,6 +113,7 @@ class ImageSet:
     name: str
     files: tuple[ImageFile, ...]
     is_list: bool = False  # whether the user gave the order
+    notes: tuple[str, ...] = ()  # on what was passed over
 
 
 def built_in_photographs() -> ImageSet:
@@ -109,20 +124,21 @@ def list_images(spec: str) -> ImageSet:
     """A list keeps its order; anything else is sorted by name. No file appears twice."""
     path = locate(spec)
     is_list = path.suffix.lower() == ".txt" and path.is_file()
-    if path.is_dir():
-        name, root, paths = path.name, redact(path), sorted(_walk(path, set()), key=str)
+    notes: tuple[str, ...] = ()
+    if path.is_file():
+        paths = _read_list(path) if is_list else [path]
+    elif path.is_dir() or glob.has_magic(spec):
+        found = sorted(_walk(path, set()) if path.is_dir() else _expand(path), key=str)
+        paths = [one for one in found if one.name.lower().endswith(SUFFIXES)]
+        notes = describe_others(one for one in found if not one.name.lower().endswith(SUFFIXES))
     else:
-        if path.is_file():
-            paths = _read_list(path) if is_list else [path]
-        elif glob.has_magic(spec):
-            paths = sorted(_expand(path), key=str)
-        else:
-            raise InputError(f"{redact(spec)} does not exist. Give an image, folder, glob or list.")
-        root = _common_parent(paths)
-        name = path.stem if path.is_file() else posixpath.basename(root)
+        raise InputError(f"{redact(spec)} does not exist. Give an image, folder, glob or list.")
     if not paths:
-        raise InputError(f"no images in {redact(spec)}. Looked for {', '.join(SUFFIXES)}.")
-    return ImageSet(name or "images", _named(paths, root), is_list)
+        looked = f"no images in {redact(spec)}. Looked for {', '.join(sorted(SUFFIXES))}."
+        raise InputError(" It ".join([looked, *notes]))
+    root = redact(path) if path.is_dir() else _common_parent(paths)
+    name = path.stem if path.is_file() else path.name if path.is_dir() else posixpath.basename(root)
+    return ImageSet(name or "images", _named(paths, root), is_list, notes)
 
 
 def list_together(specs: Sequence[str]) -> ImageSet:
@@ -130,7 +146,8 @@ def list_together(specs: Sequence[str]) -> ImageSet:
     sets = [list_images(spec) for spec in specs]
     if len(sets) == 1:
         return sets[0]
-    return files_at([file.path for images in sets for file in images.files if file.path])
+    together = files_at([file.path for images in sets for file in images.files if file.path])
+    return replace(together, notes=tuple(note for images in sets for note in images.notes))
 
 
 def files_at(paths: Sequence[UPath]) -> ImageSet:
@@ -155,27 +172,18 @@ def _named(paths: Sequence[UPath], root: str) -> tuple[ImageFile, ...]:
     return tuple(files.values())
 
 
-def _is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(_LITTER)
-
-
 def _walk(folder: UPath, seen: set[str]) -> Iterator[UPath]:
     if not is_local(folder):  # one listing, in place of a request for every entry
         for name in file_sizes(folder):
-            if _is_image(posixpath.basename(name)) and not any(
-                p.startswith(_LITTER) for p in name.split("/")
-            ):
+            if not any(part.startswith(_LITTER) for part in name.split("/")):
                 yield folder / name
         return
     if (identity := str(resolve(folder))) in seen:  # links can form a loop
         return
     seen.add(identity)
     for entry in sorted(folder.iterdir(), key=str):
-        if entry.is_dir():
-            if not entry.name.startswith(_LITTER):
-                yield from _walk(entry, seen)
-        elif _is_image(entry.name):
-            yield entry
+        if not entry.name.startswith(_LITTER):
+            yield from _walk(entry, seen) if entry.is_dir() else [entry]
 
 
 def _expand(pattern: UPath) -> Iterator[UPath]:
@@ -186,10 +194,7 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
     for found in root.glob(re.sub(r"(?<=[^/])\*\*", "*", below)):
         if any(part.startswith(_LITTER) for part in found.parts[len(root.parts) :]):
             continue
-        if found.is_dir():
-            yield from _walk(found, seen)
-        elif _is_image(found.name):
-            yield found
+        yield from _walk(found, seen) if found.is_dir() else [found]
 
 
 def _read_list(path: UPath) -> list[UPath]:

@@ -9,8 +9,8 @@ import numpy as np
 from mi_dask.errors import UnreadableError
 from mi_dask.features.catalogue import Recipe
 from mi_dask.features.picture import Picture
-from mi_dask.io.images import picture_of
 from mi_dask.io.listing import ImageFile
+from mi_dask.io.viewing import picture_of
 from mi_dask.numeric import Array
 
 _TOGETHER = 16
@@ -25,7 +25,7 @@ class Extracted:
 
 
 def read_picture(file: ImageFile) -> Picture:
-    pixels, (height, width) = picture_of(file.read_bytes())
+    pixels, (height, width), _ = picture_of(file.read_bytes())
     landmarks = np.reshape(file.landmarks, (-1, 2)) / (width, height) if file.landmarks else None
     return Picture(pixels, landmarks)
 

@@ -1,19 +1,22 @@
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from upath import UPath
 
 from mi_dask.io import storage
-from mi_dask.io.destinations import destinations_of
+from mi_dask.io.destinations import Destination, destinations_of
 from mi_dask.io.encoding import format_named
 from mi_dask.io.listing import BOOKS, folders_of, list_together
 from mi_dask.io.sr_models import StoredModel, open_model
+from mi_dask.ranges import describe_ranges
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.plan import Projected
 from mi_dask.runtime.run import SCRATCH, Run
 from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, UpscaleSettings
 from mi_dask.stages.built_in import built_in_model
-from mi_dask.stages.enlarging import SKIPPED, Enlarger, enlarge_files
+from mi_dask.stages.enlarging import SKIPPED, Enlarger, Outcome, enlarge_files
 
 _TASK_BYTES = 600e6  # a cascade, a slab and a tile
 
@@ -29,27 +32,44 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
     def execute(run: Run) -> Answer:
         run.before_replacing()
         storage.remove(scratch := run.folder / SCRATCH)
+        for note in images.notes:
+            run.note(note)
         if earlier := len(images.files) - len(planned):
             run.note(f"passed over {earlier} outputs of an earlier run.")
         if given and given.method != method and (settings.quality or given.method != "anchored"):
             run.note(f"the model has no {method}, so this uses its best method, {given.method}.")
         try:
             model = given or _built_in(run, settings.scale or DEFAULT_SCALE, method, scratch)
-            enlarger = Enlarger(model, settings.format and format_named(settings.format), scratch)
+            enlarger = Enlarger(
+                model, settings.format and format_named(settings.format), scratch, "tight"
+            )
             outcomes = enlarge_files(run.tasks, enlarger, planned)
         finally:
             storage.remove(scratch)
+        _take_notes(run, planned, outcomes)
         rows = []
-        for destination, (state, reason) in zip(planned, outcomes, strict=True):
+        for destination, (state, reason, *_) in zip(planned, outcomes, strict=True):
             if state == SKIPPED:
                 run.skip(str(destination.source), reason)
             else:
                 rows.append((destination.source.name, destination.name, state))
-        return Answer(("image", "output", "state"), rows, run.skipped)
+        return Answer(("image", "output", "state"), rows, run.skipped, run.notes)
 
     inputs = [*folders_of(images.files), *(given.folders if given else ())]
     projected = [Projected("outputs", memory=_TASK_BYTES)]
     return Job(out / BOOKS, inputs, execute, projected, on_threads=True)
+
+
+def _take_notes(run: Run, planned: Sequence[Destination], outcomes: Sequence[Outcome]) -> None:
+    for note in describe_ranges(found for outcome in outcomes for found in outcome.ranges):
+        run.note(note)
+    lacking = defaultdict(list)
+    for destination, outcome in zip(planned, outcomes, strict=True):
+        for omitted in outcome.omitted:
+            lacking[omitted].append(destination.name)
+    for omitted, (first, *others) in lacking.items():
+        likewise = f", and likewise {len(others):,} more" if others else ""
+        run.note(f"the output {first} cannot hold {omitted}{likewise}.")
 
 
 def _built_in(run: Run, scale: int, method: str, scratch: UPath) -> StoredModel:

@@ -48,6 +48,7 @@ class Answer:
     header: tuple[str, ...]
     rows: list[tuple[Any, ...]]
     skipped: dict[str, str]  # the reason, by file
+    notes: Sequence[str] = ()  # what else the user is told
 
 
 def result(dataset: str, method: str, metric: str, value: float, **more: Any) -> Result:

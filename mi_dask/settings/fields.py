@@ -1,6 +1,8 @@
 """The kinds of value that options take, read as people type them."""
 
+import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from os import PathLike, fspath
@@ -8,10 +10,11 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field
 
-from mi_dask.errors import unknown
+from mi_dask.errors import InputError, unknown
 
 _MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
 _DASH = re.compile(r"(?<=[\d.])\s*[-\N{EN DASH}]\s*")
+_RANGE_MARK = re.compile(r"(?<=[\d.])\s*(?:[-:\N{EN DASH}]|to)\s*")
 _GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
 
 
@@ -84,6 +87,19 @@ def range_within(lowest: float, highest: float) -> BeforeValidator:
     return BeforeValidator(read)
 
 
+def read_data_range(value: object) -> tuple[float, float]:
+    """Read the value of white, or those of black and white, as in 4095 or -1024:3071."""
+    parts = value if isinstance(value, list | tuple) else _RANGE_MARK.split(str(value).strip())
+    with suppress(TypeError, ValueError):
+        low, high = map(float, parts if len(parts) > 1 else [0, *parts])
+        if -math.inf < low < high < math.inf:
+            return low, high
+    raise InputError(
+        f"{value!r} is not a data range. Give white, such as 4095, or black and white, such as "
+        "-1024:3071."
+    )
+
+
 def _name(kind: str, names: Any, value: object) -> str:
     known = get_args(names) or names
     if (name := str(value).strip().lower()) not in known:
@@ -114,5 +130,10 @@ Features = Annotated[
     tuple[str, ...],
     BeforeValidator(split_commas),
     Shown("F,...", True, repeats=True, may_be_name=True),
+]
+DataRange = Annotated[
+    tuple[float, float] | None,
+    BeforeValidator(lambda value: None if value is None else read_data_range(value)),
+    Shown("[BLACK:]WHITE"),
 ]
 METHOD_LIST = Shown("M,...", repeats=True)

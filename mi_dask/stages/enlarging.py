@@ -16,12 +16,16 @@ from mi_dask.errors import UnreadableError
 from mi_dask.io import storage
 from mi_dask.io.destinations import Destination, file_digest
 from mi_dask.io.encoding import check_fits, write_enlarged
-from mi_dask.io.images import Page, pages_of
+from mi_dask.io.images import pages_of
+from mi_dask.io.measuring import Measurer, bands_to_restore
+from mi_dask.io.omissions import omissions
+from mi_dask.io.page import Page
 from mi_dask.io.rows import Layout, Rows
+from mi_dask.io.sidecars import rescaled_sidecar
 from mi_dask.io.sr_models import StoredModel
-from mi_dask.io.tiff import Strips
 from mi_dask.numeric import Array, spans_of
-from mi_dask.runtime.identity import fingerprint
+from mi_dask.ranges import RangeRule
+from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches
 from mi_dask.source import source_digest
@@ -39,6 +43,12 @@ _LARGE_HERE, _LARGE_ON_A_CLUSTER = 2_000_000, 16_000_000
 class Outcome(NamedTuple):
     state: str
     reason: str = ""
+    ranges: tuple[str, ...] = ()  # those that were found from the samples
+    omitted: tuple[str, ...] = ()  # what the output could not hold
+
+
+# The enlargement of a page, given its number and the measurer of its file, from the top down.
+_Strips = Callable[[Measurer, int, Page], Iterator[Array]]
 
 
 @dataclass(frozen=True)
@@ -46,10 +56,14 @@ class Enlarger:
     model: StoredModel
     format: str | None
     scratch: UPath
+    data_range: RangeRule
 
     @property
     def recipe(self) -> str:
-        return fingerprint([source_digest(), self.model.identity, self.format])
+        return fingerprint([source_digest(), self.model.identity, self.format, self.data_range])
+
+    def measurer(self, original: Path) -> Measurer:
+        return Measurer(self.data_range, partial(pages_of, original))
 
 
 def enlarge_files(
@@ -74,10 +88,10 @@ def _enlarge_small(enlarger: Enlarger, limit: int, group: Sequence[Destination])
 
 
 def _enlarge_on_threads(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
-    def strips(number: int, page: Page) -> Iterator[Array]:
+    def strips(measurer: Measurer, number: int, page: Page) -> Iterator[Array]:
         label = f"enlarging {destination.source.name}" + (f", page {number + 1}" if number else "")
         tasks.progress.start(label, len(_slabs(page, enlarger.model.scale)))
-        for strip in _strips(enlarger.model, tasks.threads, tasks.progress, number, page):
+        for strip in _strips(enlarger.model, tasks.threads, tasks.progress, measurer, number, page):
             tasks.raise_if_stopped()
             yield strip
 
@@ -85,26 +99,43 @@ def _enlarge_on_threads(tasks: Tasks, enlarger: Enlarger, destination: Destinati
 
 
 def _write(
-    enlarger: Enlarger, destination: Destination, strips: Strips, limit: float = np.inf
+    enlarger: Enlarger, destination: Destination, strips: _Strips, limit: float = np.inf
 ) -> Outcome:
-    scale = enlarger.model.scale
+    scale, omitted = enlarger.model.scale, dict[str, None]()
     try:
         with _workbench(enlarger, destination) as (original, bench):
-            name, pixels = check_fits(original, enlarger.format, scale)
+            wanted = enlarger.format or destination.substitute
+            name, pixels = check_fits(original, destination.name, wanted, scale)
             if pixels > limit:
                 return Outcome(_LARGE)
-            content = file_digest(UPath(original))
-            if destination.is_current(content, enlarger.recipe):
-                return Outcome(UNCHANGED)
-            write_enlarged(bench / "draft", name, original, scale, strips)
-            destination.publish(bench / "draft", content, enlarger.recipe)
+            content, measurer = file_digest(UPath(original)), enlarger.measurer(original)
+
+            def noted_strips(number: int, page: Page) -> Iterator[Array]:
+                omitted.update(dict.fromkeys(omissions(original, page, name)))
+                return strips(measurer, number, page)
+
+            if is_new := not destination.is_current(content, enlarger.recipe):
+                write_enlarged(bench / "draft", name, original, scale, noted_strips)
+                destination.publish(bench / "draft", content, enlarger.recipe)
+            for sidecar in destination.sidecars:
+                _write_sidecar(sidecar, scale, bench / "draft")
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     except OSError as error:
         if error.errno not in (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
             raise
         return Outcome(SKIPPED, f"its output cannot be named {destination.name}: {error.strerror}")
-    return Outcome(WRITTEN)
+    return Outcome(WRITTEN if is_new else UNCHANGED, "", tuple(measurer.found), tuple(omitted))
+
+
+def _write_sidecar(sidecar: Destination, scale: int, draft: Path) -> None:
+    try:
+        content = rescaled_sidecar(sidecar.name, sidecar.source.read_bytes(), scale)
+    except UnreadableError as error:
+        raise UnreadableError(f"its {sidecar.source.name} is not used, as {error}") from error
+    if not sidecar.is_current(content_digest(content), ""):
+        draft.write_bytes(content)
+        sidecar.publish(draft, content_digest(content), "")
 
 
 @contextmanager
@@ -123,11 +154,16 @@ def _slabs(page: Page, scale: int) -> list[slice]:
 
 
 def _strips(
-    stored: StoredModel, threads: int, progress: Progress | None, _: int, page: Page
+    stored: StoredModel,
+    threads: int,
+    progress: Progress | None,
+    measurer: Measurer,
+    _: int,
+    page: Page,
 ) -> Iterator[Array]:
-    model = stored.load()
+    model, bands = stored.load(), measurer.bands(page, bands_to_restore(page))
     for slab in _slabs(page, model.scale):
-        yield _enlarge_slab(model, page.samples, page.shape[0], page.bands, slab, threads)
+        yield _enlarge_slab(model, page.samples, page.shape[0], bands, slab, threads)
         if progress:
             progress.advance(1)
 
@@ -153,6 +189,7 @@ class _Spread(NamedTuple):
     small: Rows
     large: Rows
     bands: Bands
+    ranges: tuple[str, ...]
 
 
 def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
@@ -174,7 +211,8 @@ def _spread(enlarger: Enlarger, destination: Destination, folder: UPath) -> list
     try:
         with _workbench(enlarger, destination) as (original, _):
             if destination.is_current(file_digest(UPath(original)), enlarger.recipe):
-                return Outcome(UNCHANGED)
+                return _write(enlarger, destination, partial(_stored_strips, []))  # any sidecars
+            measurer = enlarger.measurer(original)
             for number, page in enumerate(pages_of(original)):
                 (height, width), slabs = page.shape, _slabs(page, scale)
                 small, large = (
@@ -188,18 +226,22 @@ def _spread(enlarger: Enlarger, destination: Destination, folder: UPath) -> list
                 )
                 for slab in slabs:
                     small.write(slab.start, page.samples(slab))
-                pages.append(_Spread(small, large, page.bands))
+                bands = measurer.bands(page, bands_to_restore(page))
+                pages.append(_Spread(small, large, bands, tuple(measurer.found)))
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     return pages
 
 
 def _enlarge_stored_slab(stored: StoredModel, work: tuple[_Spread, slice]) -> None:
-    (small, large, bands), slab = work
+    (small, large, bands, _), slab = work
     enlarged = _enlarge_slab(stored.load(), small.__getitem__, len(small), bands, slab, 1)
     large.write(slab.start * stored.scale, enlarged)
 
 
-def _stored_strips(pages: Sequence[_Spread], number: int, _: Page) -> Iterator[Array]:
+def _stored_strips(
+    pages: Sequence[_Spread], measurer: Measurer, number: int, _: Page
+) -> Iterator[Array]:
     large = pages[number].large
+    measurer.found |= dict.fromkeys(pages[number].ranges)
     return (large[slab] for slab in large.blocks())

@@ -13,16 +13,19 @@ from mi_dask.io import storage
 from mi_dask.io.images import pages_of
 from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.rows import save_plane
+from mi_dask.io.viewing import lumas_of
+from mi_dask.ranges import RangeRule, describe_ranges
 from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.runtime.tasks import batches
 
-_Decoded = dict[str, list[tuple[int, int, int | None, bool]] | str]  # pages or a reason, by digest
+# By digest: the facts of each plane, or the reason why there are none.
+_Decoded = dict[str, list[tuple[int, int, int | None, bool, str | None]] | str]
 
 
 @dataclass(frozen=True)
 class Plane:
-    """The luma of one page of an image file."""
+    """The luma of one page of an image file, or one of its bands of data."""
 
     name: str
     digest: str  # of the file's bytes
@@ -32,23 +35,32 @@ class Plane:
     levels: int | None
     is_colour: bool
     file: str  # its name
+    unit: str = ""  # stands for a range that the user gave
     small: "Plane | None" = None  # the recorded counterpart
     exposure: tuple[float, float] = (1, 0)  # the gain and offset that match that one's light
 
     @property
     def identity(self) -> str:
-        return f"{self.digest}-{self.page}" + (f"-{self.small.identity}" if self.small else "")
+        own = f"{self.digest}-{self.page}{self.unit}"
+        return f"{own}-{self.small.identity}" if self.small else own
 
 
-def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.inf) -> list[Plane]:
+def read_lumas(
+    run: Run,
+    name: str,
+    images: ImageSet,
+    most_pixels: float = math.inf,
+    *,
+    data_range: RangeRule = "usual",
+) -> list[Plane]:
     """The planes of the readable images, or of as many random ones as `most_pixels` allows."""
     hashed = run.tasks.map(f"checking {images.name}", _hash_all, batches(images.files))
     files, pixels = {}, {}
-    for file, found in zip(images.files, (one for batch in hashed for one in batch), strict=True):
-        if isinstance(found, UnreadableError):
-            run.skip(str(file), str(found))
+    for file, header in zip(images.files, (one for batch in hashed for one in batch), strict=True):
+        if isinstance(header, UnreadableError):
+            run.skip(str(file), str(header))
         else:
-            files[file], pixels[found[0]] = found
+            files[file], pixels[header[0]] = header
     drawn = sorted(pixels, key=lambda digest: fingerprint([run.seed, digest]))
     totals = accumulate(pixels[digest] for digest in drawn)
     kept = {digest for digest, total in zip(drawn, totals, strict=True) if total <= most_pixels}
@@ -58,23 +70,29 @@ def read_lumas(run: Run, name: str, images: ImageSet, most_pixels: float = math.
     distinct = sorted({digest: file for file, digest in files.items()}.items())
 
     def build(folder: UPath) -> Facts:
-        decode = partial(_decode_all, folder)
+        decode = partial(_decode_all, folder, data_range)
         decoded = run.tasks.map(f"reading {images.name}", decode, batches(distinct))
         return {digest: pages for batch in decoded for digest, pages in batch.items()}
 
-    stage = run.stage(name, [digest for digest, _ in distinct], build)
-    planes = []
+    stage = run.stage(name, [[digest for digest, _ in distinct], data_range], build)
+    planes, found = [], []
+    unit = "" if data_range == "usual" else f"-{fingerprint(data_range)}"
     for file, digest in files.items():
         if isinstance(pages := stage.facts[digest], str):
             run.skip(str(file), pages)
             continue
-        for page, (height, width, levels, is_colour) in enumerate(pages):
+        for page, (height, width, levels, is_colour, extent) in enumerate(pages):
+            found += [extent] if extent else []
             label = f"{file.name}#{page + 1}" if len(pages) > 1 else file.name
             path = stage.folder / f"{digest}-{page}"
             shape = height, width
-            planes.append(Plane(label, digest, page, path, shape, levels, is_colour, file.name))
+            planes.append(
+                Plane(label, digest, page, path, shape, levels, is_colour, file.name, unit)
+            )
     if not planes:
         raise InputError(f"none of the {len(images.files)} images in {images.name} can be read.")
+    for note in describe_ranges(found):
+        run.note(f"in {images.name}, {note}")
     return planes
 
 
@@ -92,7 +110,9 @@ def _hash_all(files: Sequence[ImageFile]) -> list[tuple[str, int] | UnreadableEr
     return found
 
 
-def _decode_all(folder: UPath, files: Sequence[tuple[str, ImageFile]]) -> _Decoded:
+def _decode_all(
+    folder: UPath, data_range: RangeRule, files: Sequence[tuple[str, ImageFile]]
+) -> _Decoded:
     decoded: _Decoded = {}
     for digest, file in files:
         content = file.read_bytes()
@@ -100,9 +120,9 @@ def _decode_all(folder: UPath, files: Sequence[tuple[str, ImageFile]]) -> _Decod
             raise InputError(f"{file} changed during the run. Run the command again.")
         pages = []
         try:
-            for number, page in enumerate(pages_of(content)):
-                save_plane(folder / f"{digest}-{number}", page.shape, page.luma)
-                pages.append((*page.shape, page.levels, page.is_colour))
+            for number, luma in enumerate(lumas_of(content, data_range)):
+                save_plane(folder / f"{digest}-{number}", luma.shape, luma.read)
+                pages.append((*luma.shape, luma.levels, luma.is_colour, luma.found))
             decoded[digest] = pages
         except UnreadableError as error:
             decoded[digest] = str(error)

@@ -5,38 +5,63 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array
+from mi_dask.ranges import LARGEST_SAMPLE, Extremes, Range, RangeRule, type_range
 
 _BLEED = 8  # pixels that visible colour spreads under transparency
 _FAINT = 0.25  # of the opacity nearby; the colour of fainter pixels is not trusted
 
 
 class Bands(NamedTuple):
-    """Grey or RGB comes first. Then comes alpha, or any number of bands of other data."""
+    """Grey or RGB comes first. Each other channel is alpha, or holds data of its own."""
 
     colours: int
-    has_alpha: bool = False
-    no_data: float | None = None  # the value that marks a hole
+    alpha: int | None = None  # its channel; it covers those before it
+    no_data: float | None = None  # marks a hole, as NaN and infinity do; NaN if only they do
+    are_classes: bool = False  # whether values are labels, which have no order
+    ranges: tuple[Range, ...] = ()  # of each group; by default that of the sample type
 
     @classmethod
     def usual(cls, channels: int) -> "Bands":
-        return cls(3 if channels > 2 else 1, channels in (2, 4))
+        """Return the bands of grey or RGB, with or without alpha."""
+        return cls(3 if channels > 2 else 1, channels - 1 if channels in (2, 4) else None)
 
     @property
-    def shown(self) -> int:
-        return self.colours + self.has_alpha
-
-    @property
-    def has_holes(self) -> bool:
-        return self.no_data is not None
+    def has_alpha(self) -> bool:
+        return self.alpha is not None
 
     @property
     def reach(self) -> int:
         """Pixels from which filling takes values."""
-        return _BLEED * (self.has_alpha + self.has_holes)
+        return _BLEED * (self.has_alpha + (self.no_data is not None))
 
-    def holes_in(self, samples: Array) -> Array:
-        assert self.no_data is not None
-        return np.asarray(np.isnan(samples) if np.isnan(self.no_data) else samples == self.no_data)
+    def groups(self, channels: int) -> list[slice]:
+        """Return the channels that are restored together: the colours, and each band of data."""
+        bands = (band for band in range(self.colours, channels) if band != self.alpha)
+        return [slice(0, self.colours), *(slice(band, band + 1) for band in bands)]
+
+    def holes_in(self, samples: Array) -> Array | None:
+        """Return where samples hold no value, or None if all of them do."""
+        holes = None if self.no_data is None else samples == self.no_data
+        if samples.dtype.kind == "f":
+            wild = ~(np.abs(samples) < np.float32(LARGEST_SAMPLE))
+            holes = wild if holes is None else holes | wild
+        return holes if holes is not None and holes.any() else None
+
+    def extremes_of(self, samples: Array, pixels: int) -> Extremes:
+        """Measure a part of an image with so many `pixels`."""
+        return Extremes.of(samples, self.holes_in(samples), pixels)
+
+    def measured(self, extremes: Extremes, rule: RangeRule) -> "Bands":
+        """Return these bands with their ranges, and knowing of any holes."""
+        groups = self.groups(len(extremes.tails))
+        if isinstance(rule, Range):
+            ranges = [rule] * len(groups)
+        elif rule == "type":
+            ranges = [type_range(extremes.tails[0].dtype)] * len(groups)
+        else:
+            ranges = [extremes.range_of(group, tight=rule == "tight") for group in groups]
+        no_data = np.nan if self.no_data is None and extremes.has_holes else self.no_data
+        return self._replace(no_data=no_data, ranges=tuple(ranges))
 
 
 def bled(colours: Array, opacity: Array) -> Array:

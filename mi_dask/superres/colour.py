@@ -1,16 +1,20 @@
 """Enlarging pictures of any sample type with a model of luma, tile by tile."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any, Protocol
 
 import numpy as np
 
 from mi_dask.numeric import Array, white_of
+from mi_dask.ranges import Range, type_range
 from mi_dask.superres import loops
 from mi_dask.superres.bands import Bands, bled
 from mi_dask.superres.canvas import cubic_filter
 from mi_dask.superres.luma import BLACK, LUMA, SPAN
 from mi_dask.superres.tiles import Tile, even_tiles
+
+_WILDEST = 1e6  # times the range; the compiled loops square their values in float32
 
 
 class Model(Protocol):
@@ -28,7 +32,8 @@ class Model(Protocol):
 def enlarge_picture(model: Model, picture: Array, bands: Bands, rows: slice, threads: int) -> Array:
     """Some `rows` of a picture (rows, columns, channels), enlarged.
 
-    The model restores luma. Colour and opacity, in which the eye sees less, are interpolated.
+    The model restores luma, and each band of data by itself. Colour and opacity, in which the
+    eye sees less, are interpolated.
     """
     height, width, channels = picture.shape
     scale = model.scale
@@ -51,33 +56,88 @@ def _scaled(region: tuple[slice, slice], scale: int) -> tuple[slice, ...]:
 
 
 def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
-    if bands.no_data is None:
-        return _enlarge_bands(model, tile.astype(np.float32), bands, tile.dtype)
-    holes = bands.holes_in(tile)
-    filled = bled(np.where(holes, 0, tile).astype(np.float32), (~holes).astype(np.float32))
-    large = _enlarge_bands(model, filled, bands, tile.dtype)
-    if (mistaken := large == bands.no_data).any() and tile.dtype.kind != "f":
-        large[mistaken] = bands.no_data + (-1 if bands.no_data > 0 else 1)
-    if holes.any():
-        large[holes.repeat(model.scale, axis=0).repeat(model.scale, axis=1)] = bands.no_data
+    if bands.are_classes:
+        return _repeated(tile, model.scale)
+    holes = bands.holes_in(tile) if bands.no_data is not None else None
+    known = tile if holes is None else np.where(holes, 0, tile)
+    groups, parts = bands.groups(tile.shape[2]), {}
+    opacity = None
+    if bands.alpha is not None:
+        opacity = np.maximum(known[..., bands.alpha, None], 0).astype(np.float32)
+        parts[bands.alpha] = _interpolate_alpha(opacity, model.scale, tile.dtype)
+    for group, extent in zip(groups, bands.ranges or repeat(type_range(tile.dtype)), strict=False):
+        values = _above_black(known[..., group], extent)
+        if holes is not None:
+            values = np.where(holes[..., group], bled(values, 1.0 - holes[..., group]), values)
+        if opacity is not None and group.start < bands.alpha:
+            values = bled(values, opacity)
+        parts[group.start] = _restore(
+            model, values.astype(np.float32, copy=False), extent, tile.dtype
+        )
+    large = np.dstack([parts[first] for first in sorted(parts)]) if len(parts) > 1 else parts[0]
+
+    if bands.no_data is not None and tile.dtype.kind != "f":
+        mistaken = large == bands.no_data
+        if mistaken.any():  # or else the value may not even fit the type
+            large[mistaken] = bands.no_data + (-1 if bands.no_data > 0 else 1)
+    if holes is not None:
+        np.copyto(large, _repeated(tile, model.scale), where=_repeated(holes, model.scale))
     return large
 
 
-def _enlarge_bands(model: Model, values: Array, bands: Bands, dtype: np.dtype[Any]) -> Array:
-    white, colours, others = white_of(dtype), *np.split(values, [bands.colours], axis=2)
-    if bands.has_alpha:
-        colours = bled(colours, np.maximum(others, 0))
-    luma, detail = _detail(model, colours, white)
-    parts = [_paint(colours, luma, detail, dtype)]
-    if bands.has_alpha:
-        parts.append(_paint(others, 0 * luma, 0 * detail, dtype).clip(0, white))
-    else:
-        for band in np.moveaxis(others, 2, 0)[..., None]:
-            parts.append(_paint(band, *_detail(model, band, white), dtype))
-    return np.dstack(parts) if parts[1:] else parts[0]
+def _repeated(samples: Array, scale: int) -> Array:
+    return samples.repeat(scale, axis=0).repeat(scale, axis=1)
 
 
-def _detail(model: Model, colours: Array, white: int) -> tuple[Array, Array]:
+def _is_narrow(dtype: np.dtype[Any]) -> bool:
+    """Whether float32 holds such samples in their own unit. Others are scaled to their range."""
+    return dtype.kind == "u" and dtype.itemsize <= 2
+
+
+def _above_black(samples: Array, extent: Range) -> Array:
+    values = samples.astype(np.result_type(samples, np.float32))
+    if extent.low:
+        values -= extent.low
+    if not _is_narrow(samples.dtype):
+        with np.errstate(over="ignore"):
+            values /= extent.span
+        values.clip(-_WILDEST, _WILDEST, out=values)
+    return values
+
+
+def _restore(model: Model, values: Array, extent: Range, dtype: np.dtype[Any]) -> Array:
+    """Enlarge grey or RGB `values` from `_above_black`, and give them their unit again."""
+    if _is_narrow(dtype):
+        luma, detail = _detail(model, values, extent.span)
+        if extent.low:
+            detail += np.float32(extent.low)
+        return _paint(values, luma, detail, dtype)
+    large = _paint(values, *_detail(model, values, 1), np.dtype(np.float32))
+    large = large.astype(np.result_type(dtype, np.float32), copy=False)
+    large *= extent.span
+    large += extent.low
+    return _stored(large, dtype)
+
+
+def _interpolate_alpha(opacity: Array, scale: int, dtype: np.dtype[Any]) -> Array:
+    height, width, _ = opacity.shape
+    flat = np.zeros((height * scale, width * scale), np.float32)
+    large = _paint(opacity, flat[:height, :width], flat, flat.dtype)
+    return _stored(large.clip(0, white_of(dtype)), dtype)
+
+
+def _stored(values: Array, dtype: np.dtype[Any]) -> Array:
+    """Round and clip to the sample type."""
+    if dtype.kind == "f":
+        largest = np.finfo(dtype).max
+        values = values.clip(-largest, largest) if dtype != values.dtype else values
+        return values.astype(dtype, copy=False)
+    # The largest wide integers would round up, and so wrap around.
+    highest = np.nextafter(values.dtype.type(np.iinfo(dtype).max + 1), 0)
+    return np.asarray(np.rint(values).clip(np.iinfo(dtype).min, highest).astype(dtype))
+
+
+def _detail(model: Model, colours: Array, white: float) -> tuple[Array, Array]:
     """Luma in the picture's units, small and enlarged."""
     if colours.shape[2] == 1:
         luma, black, gain = colours[..., 0], 0.0, 1 / white
@@ -94,11 +154,7 @@ def _detail(model: Model, colours: Array, white: int) -> tuple[Array, Array]:
 
 def _paint(values: Array, luma: Array, detail: Array, dtype: np.dtype[Any]) -> Array:
     large = np.empty((*detail.shape, values.shape[2]), dtype)
-    limits = (-np.inf, np.inf, 0.0)
-    if dtype.kind != "f":
-        # The largest 32-bit integers would round up, and so wrap around.
-        highest = float(np.nextafter(np.float32(np.iinfo(dtype).max + 1), np.float32(0)))
-        limits = (float(np.iinfo(dtype).min), float(int(highest)), 0.5)
+    limits = (-np.inf, np.inf, 0.0) if dtype.kind == "f" else (0.0, float(white_of(dtype)), 0.5)
     scale = len(detail) // len(luma)
     loops.paint(*cubic_filter(values - luma[..., None], scale), detail, limits, large)
     return large

@@ -12,8 +12,14 @@ from support import scene
 
 from mi_dask import Upscaler
 from mi_dask.io.images import pages_of
+from mi_dask.numeric import white_of
 
 RGB = np.dstack([scene(seed, (24, 16)) for seed in range(3)])
+
+
+def on_white(page):
+    values = np.concatenate(list(page.strips())) / white_of(page.dtype)
+    return 1 - (1 - values[..., :-1]) * values[..., -1:] if page.bands.has_alpha else values
 
 
 def test_the_awkward_samples_keep_their_form(data, enlarge, tmp_path):
@@ -28,8 +34,7 @@ def test_the_awkward_samples_keep_their_form(data, enlarge, tmp_path):
             assert (large.dtype, large.channels) == (expected["dtype"], expected["channels"]), name
             assert large.format == small.format
             assert bool(large.image.get_typeof("icc-profile-data")) == expected["icc"], name
-            shrunk = large.pixels(slice(0, large.shape[0]))[1::3, 1::3]
-            assert np.abs(shrunk - small.pixels(slice(0, small.shape[0]))).mean() < 0.08, name
+            assert np.abs(on_white(large)[1::3, 1::3] - on_white(small)).mean() < 0.08, name
 
 
 @pytest.mark.parametrize("source", ["jpg", "png", "webp", "tif"])
@@ -96,13 +101,14 @@ def test_a_microscopes_stack_keeps_its_axes_and_calibration(enlarge, tmp_path):
     )
     tifffile.imwrite(tmp_path / "c.tif", stack, photometric="minisblack")
     tifffile.imwrite(tmp_path / "d.tif", stack, imagej=True, truncate=True)
-    assert (
-        "planes without pages" in enlarge(tmp_path, quality="fast").skipped[str(tmp_path / "d.tif")]
-    )
+    tifffile.imwrite(tmp_path / "e.tif", stack, photometric="minisblack", truncate=True)
+    enlarge(tmp_path, quality="fast")
     with tifffile.TiffFile(tmp_path / "out/b.tif") as file:
         assert file.imagej_metadata["Info"] == "oil"
-    for name in ("a.ome.tif", "b.tif", "c.tif"):
-        assert tifffile.imread(tmp_path / "out" / name).shape == (2, 3, 48, 72)
+    first = tifffile.imread(tmp_path / "out/a.ome.tif")
+    assert first.shape == (2, 3, 48, 72)
+    for name in "bcde":
+        np.testing.assert_array_equal(tifffile.imread(tmp_path / f"out/{name}.tif"), first)
     with tifffile.TiffFile(tmp_path / "out/a.ome.tif") as file:
         pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
     assert pixels["PhysicalSizeX"] == pytest.approx(0.2)
@@ -165,7 +171,7 @@ def test_cmyk_becomes_rgb_without_its_profile(enlarge, tmp_path, name):
         ("a.tif", RGB[..., 0].astype(np.float32), "png", "cannot hold float32 samples"),
         ("a.png", np.zeros((1, 6000), np.uint8), "webp", "the limit is 16,383 a side"),
         ("pages.tif", RGB, "png", "cannot hold its pages"),
-        ("pages.png", RGB, None, "animated PNG"),
+        ("pages.png", RGB, "jpg", "cannot hold its pages"),
     ],
 )
 def test_nothing_is_dropped_silently(enlarge, tmp_path, name, image, wanted, message):

@@ -10,7 +10,8 @@ from PIL import Image
 from support import scene
 
 from mi_dask.errors import UnreadableError
-from mi_dask.io.images import pages_of, picture_of
+from mi_dask.io.images import pages_of
+from mi_dask.io.viewing import lumas_of, picture_of
 
 
 def encoded(image, kind, **options):
@@ -19,8 +20,8 @@ def encoded(image, kind, **options):
     return content.getvalue()
 
 
-def lumas(content):
-    return [page.luma(slice(0, page.shape[0])) for page in pages_of(content)]
+def lumas(content, rule="type"):
+    return [luma.read(slice(0, luma.shape[0])) for luma in lumas_of(content, rule)]
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "BMP"])
@@ -63,7 +64,7 @@ def test_every_page_is_read():
     ]
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "BMP", "WEBP"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "BMP", "WEBP", "AVIF", "JPEG2000"])
 def test_a_truncated_file_is_unreadable(kind):
     content = encoded(Image.fromarray(scene(0)), kind)
     with pytest.raises(UnreadableError):
@@ -100,6 +101,6 @@ def test_pictures_are_in_srgb():
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
 @pytest.mark.parametrize(("size", "reduced"), [((2100, 1400), (341, 512)), ((3000, 1), (1, 512))])
 def test_large_pictures_are_reduced(kind, size, reduced):
-    pixels, shape = picture_of(encoded(Image.new("L", size, 102), kind))
+    pixels, shape, _ = picture_of(encoded(Image.new("L", size, 102), kind))
     assert (shape, pixels.shape) == (size[::-1], (*reduced, 1))
     np.testing.assert_allclose(pixels, 0.4, atol=0.01)

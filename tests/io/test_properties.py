@@ -18,10 +18,11 @@ from mi_dask.errors import UnreadableError
 from mi_dask.io.arrays import open_array
 from mi_dask.io.collection import Collection
 from mi_dask.io.comparisons import read_judgements
-from mi_dask.io.images import pages_of, picture_of
+from mi_dask.io.images import pages_of
 from mi_dask.io.labels import label_by_table
 from mi_dask.io.listing import list_images
 from mi_dask.io.storage import MOST_TEXT_BYTES
+from mi_dask.io.viewing import picture_of
 
 NAMES = ["a.png", "B 1.PNG", "sub/c;d.png", 'sub/caf\u00e9, "x".png', "-e.png", " f.png"]
 WORDS = {1: ["more", "MORE", ">"], -1: ["less", "Less", "<"], 0: ["similar", "=", "'="]}
@@ -160,13 +161,13 @@ def test_tiffs(pages, compression, byteorder, tile):
     np.testing.assert_array_equal(found, pages)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP", "BMP"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "JPEG2000"])
 @given(st.integers(0, 250), st.binary(max_size=4), st.booleans())
 def test_a_harmed_image_is_read_or_refused_with_a_reason(kind, place, harm, is_cut):
     Image.fromarray(scene(0)).save(file := io.BytesIO(), kind)
     whole = file.getvalue()
     with suppress(UnreadableError):
-        pixels, _ = picture_of(
+        pixels, *_ = picture_of(
             whole[:place] + harm + (b"" if is_cut else whole[place + len(harm) :])
         )
         assert np.isfinite(pixels).all()

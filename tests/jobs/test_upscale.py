@@ -105,7 +105,7 @@ def test_slabs_equal_the_whole(cascade, enlarge, client, tmp_path, monkeypatch, 
     monkeypatch.setattr(enlarging, "_LARGE_ON_A_CLUSTER", 1000)
     for state in ("written", "unchanged"):
         assert set(states(enlarge(tmp_path, client if on_cluster else None)).values()) == {state}
-    expected = Upscaler(cascade.report.folder).enlarge(picture)
+    expected = Upscaler(cascade.report.folder).enlarge(picture, alpha=True)
     for name in ("tall.png", "tall.tif"):
         np.testing.assert_array_equal(Image.open(tmp_path / "out" / name), expected)
 
@@ -151,10 +151,9 @@ def test_the_command_needs_no_cluster(cascade, scenes, tmp_path):
 @pytest.mark.parametrize(
     ("image", "message"),
     [
-        (np.zeros((3, 20, 20)), "at most 4 channels"),
-        (np.zeros((0, 5)), "at most 4 channels"),
-        (np.full((4, 4), np.nan), "NaN"),
-        (np.zeros((4, 4), int), "no usual white"),
+        (np.zeros((3, 20, 20)), "give channel_axis"),
+        (np.zeros((0, 5)), "give rows, columns"),
+        (np.zeros((4, 4), complex), "integers or floats"),
     ],
 )
 def test_arrays_that_are_no_images_are_refused(cascade, image, message):

@@ -162,7 +162,7 @@ def test_hidden_colour_leaves_no_halo(model):
     picture = np.random.default_rng(0).integers(256, size=(30, 30, 4), dtype=np.uint8)
     picture[..., 3] = 0
     picture[8:20, 11:25] = 200, 30, 90, 255
-    large = enlarge_picture(model, picture, Bands(3, True), slice(0, 30), 1)
+    large = enlarge_picture(model, picture, Bands(3, alpha=3), slice(0, 30), 1)
     visible = large[large[..., 3] > 0]
     assert (visible[:, 3] < 255).any()
     assert np.abs(visible[:, :3].astype(int) - [200, 30, 90]).max() <= 1

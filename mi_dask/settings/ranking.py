@@ -62,6 +62,9 @@ class RankSettings(SourceSettings):
     cost: Annotated[float, Field(gt=0, le=1e4), Shown("C")] = 0.1
     """RankSVM's C."""
 
+    tie_weight: Annotated[float, Field(ge=0, le=1e4), Shown("W")] = 1.0
+    """A similar pair's weight in RankSVM, beside an ordered pair's 1. The paper has 0."""
+
     analogies: Annotated[int, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = 100
     """Training pairs behind each local ranker."""
 

@@ -25,7 +25,8 @@ def rows(bench: Bench) -> Iterator[Row]:
     train, test = (_read(table, model.names) for table in tables)
 
     def evaluate() -> float:
-        rankers = LocalRanker(itml=False), LocalRanker()
+        # LinearSVC has no term for ties.
+        rankers = LocalRanker(tie_weight=0, itml=False), LocalRanker(tie_weight=0)
         scores = [r.fit(points, *train[a]).score(points, *test[a]) for a in train for r in rankers]
         return float(np.mean(scores))
 

@@ -18,9 +18,13 @@ from mi_dask.ranking.ranker import fit_ranker
 
 class _PairRanker(BaseEstimator):  # type: ignore[misc]
     """A relation is 1 where a pair's first row has more, -1 where it has less, and 0 where the two
-    are similar. Without relations, every first row has more."""
+    are similar. Without relations, every first row has more.
+
+    A similar pair weighs `tie_weight` times as much as an ordered one in a RankSVM.
+    """
 
     C: float
+    tie_weight: float
 
     def _fit(
         self,
@@ -33,11 +37,19 @@ class _PairRanker(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         if not (self.C > 0 and count >= 1):
             raise InputError("C and n_analogies must be positive.")
+        if not 0 <= self.tie_weight < np.inf:
+            raise InputError("tie_weight must be finite, and 0 or more.")
         self._points = validate_data(self, X, dtype=np.float64, copy=True)
         judgements = _judgements(len(self._points), pairs, relations)
         self._method, itml = method, method == "local-itml"
         self._ranker = fit_ranker(
-            self._points.__getitem__, judgements, self.C, count, itml=itml, seed=seed
+            self._points.__getitem__,
+            judgements,
+            self.C,
+            count,
+            tie_weight=self.tie_weight,
+            itml=itml,
+            seed=seed,
         )
         return self
 
@@ -64,8 +76,9 @@ class GlobalRanker(_PairRanker):
     C = 0.1 suits features with a total variance near 1.
     """
 
-    def __init__(self, C: float = 0.1) -> None:
+    def __init__(self, C: float = 0.1, *, tie_weight: float = 1.0) -> None:
         self.C = C
+        self.tie_weight = tie_weight
 
     def fit(self, X: ArrayLike, pairs: ArrayLike, relations: ArrayLike | None = None) -> Self:
         self.coef_ = self._fit(X, pairs, relations, "global", 1, 0)._ranker.weights
@@ -81,16 +94,24 @@ class GlobalRanker(_PairRanker):
 
 
 class LocalRanker(_PairRanker):
-    """A RankSVM for every pair to decide, on its `n_analogies` most analogous training pairs.
+    """A RankSVM for every pair to decide, on its `n_analogies` most analogous ordered pairs.
 
-    With `itml`, those are found under a metric learned from the pairs.
+    Similar pairs that are as analogous join them. With `itml`, both are found under a metric
+    learned from the pairs.
     """
 
     def __init__(
-        self, C: float = 0.1, n_analogies: int = 100, *, itml: bool = True, random_state: int = 0
+        self,
+        C: float = 0.1,
+        n_analogies: int = 100,
+        *,
+        tie_weight: float = 1.0,
+        itml: bool = True,
+        random_state: int = 0,
     ) -> None:
         self.C = C
         self.n_analogies = n_analogies
+        self.tie_weight = tie_weight
         self.itml = itml
         self.random_state = random_state
 

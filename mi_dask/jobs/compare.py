@@ -39,16 +39,23 @@ def compare(settings: CompareSettings) -> Answer:
     for attribute in np.unique(attributes):
         asked = attributes == attribute
         lefts, rights = found.points[place[pairs[asked].T]]
-        margins[asked] = model.margins(attribute, lefts, rights, settings.method)
+        decided = model.margins(attribute, lefts, rights, settings.method)
+        margins[asked] = np.where(_are_alike(model, lefts, rights), 0, decided)
 
     names, table = questions.images.names, []
     for attribute, (left, right), margin in zip(
         attributes.tolist(), pairs, margins.tolist(), strict=True
     ):
-        more = margin > 0 or (margin == 0 and names[left] > names[right])  # a tie, too, turns round
-        relation = "similar" if names[left] == names[right] else "more" if more else "less"
+        relation = "more" if margin > 0 else "less" if margin < 0 else "similar"
         table.append((attribute, names[left], names[right], relation, margin))
     return Answer(("attribute", "left", "right", "relation", "margin"), table, found.skipped)
+
+
+def _are_alike(model: RankModel, lefts: Array, rights: Array) -> Array:
+    """Copies differ by rounding, and most where one is stored and the other was computed here."""
+    rounding = 1e-3 if all(model.recipes) else 1e-6
+    apart, length = (np.linalg.norm(rows, axis=1) for rows in (lefts - rights, lefts + rights))
+    return np.asarray(apart <= rounding * length / 2)
 
 
 def _one_pair(model: RankModel, settings: CompareSettings) -> _Questions:

@@ -59,7 +59,8 @@ def model_sections(
 def _decision(model: RankModel, attribute: str, pair: Array) -> tuple[str, list[Picture]]:
     left, right = model.points_of(pair[:, None])
     (margin,), ranker = model.margins(attribute, left, right, None), model.ranker(attribute)
-    numbers = ranker.search(model.points_of, model.method).find(left, right)[0, :_ANALOGIES]
+    ordered, _ = ranker.search(model.points_of, model.method).find(left, right)
+    numbers = ordered[0, :_ANALOGIES]
     captions = [
         "left",
         "right",

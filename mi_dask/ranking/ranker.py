@@ -20,6 +20,9 @@ class Ranker:
     factor: Array | None  # of the ITML metric
     cost: float
     analogies: int
+    # Rankers of format 1 learned from no ties.
+    similar: Array | None = None
+    tie_weight: float = 0.0
 
     def scores(self, points: Array) -> Array:
         # Unlike the BLAS, this gives identical rows identical scores wherever they stand.
@@ -27,21 +30,30 @@ class Ranker:
 
     def search(self, points: Points, method: str) -> Analogies:
         factor = self.factor if method == "local-itml" else None
-        return Analogies(points, self.ordered, factor, self.analogies)
+        similar = self.ordered[:0] if self.similar is None else self.similar
+        return Analogies(points, Judgements(self.ordered, similar), factor, self.analogies)
 
     def margins(self, points: Points, method: str, lefts: Array, rights: Array) -> Array:
         """`points` are those that it was fitted on. Positive where the left has more."""
         if method == "global":
             return np.asarray(self.scores(lefts) - self.scores(rights))
-        return self.search(points, method).margins(lefts, rights, self.cost)
+        return self.search(points, method).margins(lefts, rights, self.cost, self.tie_weight)
 
 
 def fit_ranker(
-    points: Points, judgements: Judgements, cost: float, analogies: int, *, itml: bool, seed: int
+    points: Points,
+    judgements: Judgements,
+    cost: float,
+    analogies: int,
+    *,
+    tie_weight: float,
+    itml: bool,
+    seed: int,
 ) -> Ranker:
+    """Ties shape the ITML metric whatever their weight in the RankSVMs."""
     rows = judgements.rows
     own, known = judgements.renumbered(rows), points(rows)
     factor = fit_factor(known, own, np.random.default_rng(seed)) if itml else None
-    return Ranker(
-        fit_weights(known, own.ordered, cost), judgements.ordered, factor, cost, analogies
-    )
+    weights = fit_weights(known, own, cost, tie_weight)
+    similar = judgements.similar if tie_weight and len(judgements.similar) else None
+    return Ranker(weights, judgements.ordered, factor, cost, analogies, similar, float(tie_weight))

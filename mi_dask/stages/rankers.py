@@ -64,7 +64,14 @@ def fit_rankers(
     keep: bool,
 ) -> Stage:
     """A whole model. With `keep` it is the run's, and otherwise only one split's."""
-    itml = "local-itml" in settings.method
+    fit = partial(
+        fit_ranker,
+        cost=settings.cost,
+        analogies=settings.analogies,
+        tie_weight=settings.tie_weight,
+        itml="local-itml" in settings.method,
+        seed=run.seed,
+    )
 
     def build(folder: UPath) -> Facts:
         points = write_derived(
@@ -73,17 +80,13 @@ def fit_rankers(
         work = [
             (ranker_folder(folder, n), judgements) for n, judgements in enumerate(train.values())
         ]
-        fit = partial(
-            fit_ranker, cost=settings.cost, analogies=settings.analogies, itml=itml, seed=run.seed
-        )
         run.tasks.map("fitting rankers", partial(_fit, points, fit), work)
         save_record(folder, RankingModel(tuple(images.recipes), space.embedding, tuple(train)))
         save_names(folder, images.collection.names, images.collection.paths)
         return {"attributes": list(train)}
 
     names = fingerprint([images.collection.names, images.collection.paths])
-    options = [settings.cost, settings.analogies, itml, run.seed]
-    inputs = [images.columns.identity, space.identity, names, _identity(train), options]
+    inputs = [images.columns.identity, space.identity, names, _identity(train), fit.keywords]
     return run.stage("rankers", inputs, build, in_model=keep)
 
 

@@ -117,12 +117,37 @@ def test_new_images_are_ordered_and_compared_by_a_copied_model(ranked, tmp_path)
     ends = new / rows[0][1], new / rows[-1][1]
     (forth,), (back,) = (compare(model, *pair, attribute="wide") for pair in (ends, ends[::-1]))
     assert (forth[3], back[3], forth[4]) == ("more", "less", -back[4])
-    shutil.copy(ends[0], new / "copy.png")
-    ties = (
-        compare(model, *pair)[0][3]
-        for pair in [(ends[0], new / "copy.png"), (new / "copy.png", ends[0])]
-    )
-    assert set(ties) == {"more", "less"}
+
+
+@pytest.mark.parametrize("method", ["global", "local-itml"])
+def test_a_copy_is_similar_to_its_original(ranked, tmp_path, method):
+    original = ranked[0]["images"] / "1.png"
+    rows = compare(ranked[1], original, shutil.copy(original, tmp_path), method=method)
+    assert [row[3:] for row in rows] == [("similar", 0)] * 2
+
+
+def test_tied_images_lie_closer(client, tmp_path):
+    np.save(tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(30, 20)))
+    names = [f"{number}.png" for number in range(10, 40)]
+    images, tied = draw_boxes(tmp_path / "boxes", range(10, 40)), np.reshape(names[20:], (5, 2))
+    lines = [
+        f"{attribute},{a},{b},more\n"
+        for attribute in ("with", "without")
+        for a in names[:10]
+        for b in names[10:20]
+    ]
+    lines += [f"with,{a},{b},similar\n" for a, b in tied]
+    (tmp_path / "pairs.csv").write_text(HEADER + "".join(lines))
+    options = {"train": tmp_path / "pairs.csv", "features": tmp_path / "rows.npy"}
+    run = mi_dask.rank(mi_dask.RankSettings(images=images, **options, out=tmp_path / "run"), client)
+
+    rows = mi_dask.order(mi_dask.OrderSettings(run=run.folder, images=images)).rows
+    scores = {row[:2]: row[2] for row in rows}
+    ordering = [[scores[n, a] - scores[n, b] for n in ("with", "without")] for a, b in tied]
+    comparing = [[row[4] for row in compare(run.folder, images / a, images / b)] for a, b in tied]
+    for gaps in (ordering, comparing):
+        with_ties, without = np.abs(gaps).mean(axis=0)
+        assert with_ties < 0.9 * without
 
 
 def test_comparing_the_test_table_gives_the_reported_accuracy(ranked):

@@ -33,10 +33,43 @@ def test_both_solvers_agree_with_linear_svc(width, cost):
     signs = np.resize([1, -1], len(ordered))
     peer = LinearSVC(C=cost, fit_intercept=False, tol=1e-10, max_iter=10**5)
     expected = peer.fit(differences * signs[:, None], signs).coef_[0]
-    np.testing.assert_allclose(fit_weights(points, ordered, cost), expected, atol=1e-5)
-    np.testing.assert_allclose(
-        fit_few(differences @ differences.T, cost) @ differences, expected, atol=1e-5
-    )
+    found = fit_weights(points, Judgements(ordered, ordered[:0]), cost, 1)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    shares = fit_few(differences @ differences.T, len(ordered), cost, 1)
+    np.testing.assert_allclose(shares @ differences, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [6, 300])
+@pytest.mark.parametrize(("cost", "tie_weight"), [(0.1, 1), (3, 0.2), (300, 2)])
+def test_both_solvers_agree_with_linear_svc_where_ties_reshape_the_space(width, cost, tie_weight):
+    """The ties' term and |w|²/2 add up to wᵀAw/2, which is |v|²/2 in other coordinates."""
+    points, pairs, relations = judged(pairs=120, width=width)
+    points /= np.sqrt(width)
+    judgements = Judgements.of(pairs, relations)
+    apart, tied = (np.subtract(*points[p.T]) for p in (judgements.ordered, judgements.similar))
+    back = np.linalg.inv(np.linalg.cholesky(np.eye(width) + 2 * cost * tie_weight * tied.T @ tied))
+    signs = np.resize([1, -1], len(apart))
+    peer = LinearSVC(C=cost, fit_intercept=False, dual=False, tol=1e-12, max_iter=10**5)
+    expected = peer.fit(apart @ back.T * signs[:, None], signs).coef_[0] @ back
+
+    found = fit_weights(points, judgements, cost, tie_weight)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    both = np.vstack([apart, tied])
+    shares = fit_few(both @ both.T, len(apart), cost, tie_weight)
+    np.testing.assert_allclose(shares @ both, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("ranker", RANKERS[:2])
+def test_tied_rows_lie_closer_unless_ties_have_no_weight(ranker):
+    points, pairs, relations = judged(width=40)
+    tied = relations == 0
+
+    def gaps(kept, **options):
+        fitted = clone(ranker).set_params(**options).fit(points, pairs[kept], relations[kept])
+        return np.abs(fitted.decision_function(points, pairs[tied]))
+
+    assert gaps(...).mean() < 0.7 * gaps(~tied).mean()
+    np.testing.assert_allclose(gaps(..., tie_weight=0), gaps(~tied), atol=1e-6)
 
 
 def test_itml_equals_its_published_update():
@@ -65,12 +98,17 @@ def test_analogous_pairs_follow_the_papers_equations(monkeypatch):
         rng.normal(size=(2, 9, 4)),
         rng.normal(size=(4, 4)),
     )
-    ordered = rng.permutation(60).reshape(30, 2)
+    pairs = Judgements(*rng.permutation(60).reshape(2, 15, 2))
     left, right = (cdist(side @ factor, points @ factor, "sqeuclidean") for side in (lefts, rights))
-    more, less = ordered.T
-    distances = np.minimum(left[:, more] * right[:, less], left[:, less] * right[:, more])
-    found = local.Analogies(points.__getitem__, ordered, factor, 5).find(lefts, rights)
-    np.testing.assert_array_equal(found, np.argsort(distances)[:, :5])
+    to_ordered, to_similar = (
+        np.minimum(left[:, a] * right[:, b], left[:, b] * right[:, a])
+        for a, b in (pairs.ordered.T, pairs.similar.T)
+    )
+    ordered, similar = local.Analogies(points.__getitem__, pairs, factor, 5).find(lefts, rights)
+    np.testing.assert_array_equal(ordered, np.argsort(to_ordered)[:, :5])
+    near = np.sort(to_similar)[:, :5] < np.sort(to_ordered)[:, [4]]
+    assert 0 < near.mean() < 1
+    np.testing.assert_array_equal(similar, np.where(near, np.argsort(to_similar)[:, :5], -1))
 
 
 @pytest.mark.parametrize("ranker", RANKERS)

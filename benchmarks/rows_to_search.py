@@ -40,7 +40,7 @@ def deep_features(bench: Bench, count: int) -> Path:
 
     def make() -> np.ndarray:
         files = list_images(f"{bench.data}/collections/scene15").files
-        rng, network = np.random.default_rng(0), deep.network(deep.RESNET)
+        rng, network = np.random.default_rng(0), deep.network(deep.RESNET, deep.Backbone)
         chosen = rng.permutation(len(files))[: -(-count // 49)]
         maps = [network.outputs([read_picture(files[n])])[0].reshape(2048, -1).T for n in chosen]
         return unit_rows(rng.permutation(np.concatenate(maps))[:count])

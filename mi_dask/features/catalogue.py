@@ -7,7 +7,9 @@ from functools import cache
 
 import numpy as np
 
+from mi_dask.errors import InputError
 from mi_dask.features import deep, parts, sift
+from mi_dask.features.embedder import Embedder
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
 from mi_dask.registry import CHEAP_FEATURES, find
@@ -67,10 +69,11 @@ class Recipe:
                 [self._code(picture, self.codebook) for picture in pictures], np.float32
             )
         network = self._network()
-        rows = (
-            network.class_maps(pictures) if self.name == "object-maps" else network.pooled(pictures)
-        )
-        return rows.astype(np.float32)
+        if self.stamp and self.stamp != network.digest:
+            raise InputError(f"{self.name} changed while it was in use. Run the command again.")
+        if self.name == "object-maps":
+            return deep.network(deep.RESNET, deep.Backbone).class_maps(pictures).astype(np.float32)
+        return network.rows(pictures).astype(np.float32)
 
     @property
     def usual_width(self) -> int:
@@ -86,7 +89,7 @@ class Recipe:
     def digest(self) -> str:
         """Differs whenever the rows would. Loads the network, if there is one."""
         if self.is_deep:
-            return self._network().digest()
+            return self._network().digest
         words = b"" if self.codebook is None else self.codebook.tobytes()
         finder = parts.detector_digest(self.detector) if self.detector else str(self.points)
         return hashlib.sha256(words + finder.encode()).hexdigest()
@@ -98,7 +101,9 @@ class Recipe:
         return parts.parts(picture, codebook, np.asarray(found))
 
     def _network(self) -> deep.Network:
-        return deep.network(_NETWORKS.get(self.name, self.name))
+        if self.name in _NETWORKS or self.edition == 1:
+            return deep.network(_NETWORKS.get(self.name, self.name), deep.Backbone)
+        return deep.network(self.name, Embedder)
 
 
 @cache

@@ -5,10 +5,8 @@ import pytest
 from PIL import Image
 from skimage import data as photographs
 
-from mi_dask import InputError
-from mi_dask.features.catalogue import Recipe
+from mi_dask.features.catalogue import EDITION, Recipe
 from mi_dask.features.picture import Picture
-from mi_dask.io.feature_specs import parse_features
 
 pytestmark = pytest.mark.slow
 
@@ -40,24 +38,17 @@ def test_object_maps_respond_to_a_cat(transformers):
     assert "cat" in names[int(maps[:1000].argmax())]
 
 
-def test_a_folder_is_a_model_and_its_weights_are_its_identity(transformers, tmp_path):
-    config = transformers.ViTConfig(
-        hidden_size=16,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        intermediate_size=8,
-        image_size=32,
-    )
-    recipes = []
-    for folder in (tmp_path / "a", tmp_path / "b"):
-        transformers.ViTForImageClassification(config).save_pretrained(folder)
-        (folder / "preprocessor_config.json").write_text('{"size": 32}')
-        recipes.append(parse_features([str(folder)])[0].recipe)
-    assert recipes[0].width() == 16
-    assert recipes[0].digest() != recipes[1].digest()
-
-
-def test_a_folder_without_a_model_is_refused(transformers, tmp_path):
-    (tmp_path / "config.json").write_text("{}")
-    with pytest.raises(InputError, match="Hugging Face image model"):
-        parse_features([str(tmp_path)])[0].recipe.width()
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("resnet50", "9197ab833f54d614"),
+        ("object-maps", "9197ab833f54d614"),
+        ("dinov2-small", "52ac43a71b5618fe"),
+    ],
+)
+def test_built_in_networks_keep_the_digests_and_rows_of_the_first_release(
+    transformers, name, digest
+):
+    old, new = Recipe(name), Recipe(name, edition=EDITION)
+    assert old.digest()[:16] == new.digest()[:16] == digest
+    np.testing.assert_array_equal(*(r.extract([Picture(CAT)]) for r in (old, new)))

@@ -10,12 +10,12 @@ from distributed import Client
 from support import manifold
 
 from mi_dask import GraphSettings, InputError, graph
-from mi_dask.features.deep import Network
+from mi_dask.features.embedder import Embedder
 from mi_dask.features.parts import detector_digest
 from mi_dask.io.storage import locate
 
 NEEDS = {
-    "deep": ("transformers", lambda: Network("any/model", with_classifier=False)),
+    "deep": ("transformers", lambda: Embedder("any/model")),
     "faces": ("dlib", lambda: detector_digest("any.dat")),
     "s3": ("s3fs", lambda: locate("s3://bucket/key")),
 }

@@ -1,6 +1,7 @@
 """Which images a file, folder, glob or list stands for, and what they are called."""
 
 import glob
+import os
 import posixpath
 import re
 import shutil
@@ -52,6 +53,7 @@ _BUILT_IN = [
 ]
 _LITTER = ("._", "__MACOSX", "@eaDir", ".ipynb_checkpoints", "lost+found", "$RECYCLE.BIN", ".Trash")
 _MISSING_SHOWN = 10
+_HELD_BYTES = 64 << 20
 _FILE_LIKE = re.compile(r"\.[a-z]\w{1,4}$|^\S*/\S*$", re.IGNORECASE)  # as a list's title is not
 
 
@@ -67,6 +69,14 @@ class ImageFile:
             return (resources.files("skimage.data") / self.name).read_bytes()
         with self._reading(self.path):
             return read_bytes(self.path)
+
+    def content(self) -> bytes | Path:
+        """Return the file's bytes or, if it is large and local, its path, to read it in pieces."""
+        if self.path and is_local(self.path):
+            with self._reading(self.path), Path(self.path.path).open("rb") as file:
+                if file.seek(0, os.SEEK_END) > _HELD_BYTES:
+                    return Path(self.path.path)
+        return self.read_bytes()
 
     def local_file(self, spare: Path) -> Path:
         """The file itself, or a copy of it in the `spare` folder."""

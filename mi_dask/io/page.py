@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyvips
@@ -106,7 +106,7 @@ def upright_rgb(image: Any) -> Any:
     return image.autorot()
 
 
-def opened(content: Content) -> BinaryIO:
+def opened(content: Content) -> BufferedReader | BytesIO:
     return content.open("rb") if isinstance(content, Path) else BytesIO(content)
 
 

@@ -25,7 +25,7 @@ class Extracted:
 
 
 def read_picture(file: ImageFile) -> Picture:
-    pixels, (height, width), _ = picture_of(file.read_bytes())
+    pixels, (height, width), _ = picture_of(file.content())
     landmarks = np.reshape(file.landmarks, (-1, 2)) / (width, height) if file.landmarks else None
     return Picture(pixels, landmarks)
 

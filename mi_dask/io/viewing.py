@@ -40,7 +40,7 @@ class Luma(NamedTuple):
     read: Callable[[slice], Array]
 
 
-def picture_of(content: bytes, rule: RangeRule = "usual") -> Viewed:
+def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
     """Return the first page in sRGB, no larger than features need.
 
     The rule `type` gives what models of format 1 saw, with white behind any transparency.

@@ -1,5 +1,6 @@
 """Decoding images once, into luma planes that later tasks read by region."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ from mi_dask.errors import InputError, UnreadableError
 from mi_dask.io import storage
 from mi_dask.io.images import pages_of
 from mi_dask.io.listing import ImageFile, ImageSet
+from mi_dask.io.page import Content, opened
 from mi_dask.io.rows import save_plane
 from mi_dask.io.viewing import lumas_of
 from mi_dask.ranges import RangeRule, describe_ranges
-from mi_dask.runtime.identity import content_digest, fingerprint
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.runtime.tasks import batches
 
@@ -38,11 +40,12 @@ class Plane:
     unit: str = ""  # stands for a range that the user gave
     small: "Plane | None" = None  # the recorded counterpart
     exposure: tuple[float, float] = (1, 0)  # the gain and offset that match that one's light
+    shift: tuple[float, float] = (0, 0)  # the pixels down and right that bring it into line
 
     @property
     def identity(self) -> str:
         own = f"{self.digest}-{self.page}{self.unit}"
-        return f"{own}-{self.small.identity}" if self.small else own
+        return f"{own}-{self.small.identity}-{fingerprint(self.shift)}" if self.small else own
 
 
 def read_lumas(
@@ -101,10 +104,8 @@ def _hash_all(files: Sequence[ImageFile]) -> list[tuple[str, int] | UnreadableEr
     found: list[tuple[str, int] | UnreadableError] = []
     for file in files:
         try:
-            content = file.read_bytes()
-            found.append(
-                (content_digest(content), sum(math.prod(p.shape) for p in pages_of(content)))
-            )
+            content = file.content()
+            found.append((_digest(content), sum(math.prod(p.shape) for p in pages_of(content))))
         except UnreadableError as error:
             found.append(error)
     return found
@@ -115,10 +116,7 @@ def _decode_all(
 ) -> _Decoded:
     decoded: _Decoded = {}
     for digest, file in files:
-        content = file.read_bytes()
-        if content_digest(content) != digest:
-            raise InputError(f"{file} changed during the run. Run the command again.")
-        pages = []
+        content, pages = file.content(), []
         try:
             for number, luma in enumerate(lumas_of(content, data_range)):
                 save_plane(folder / f"{digest}-{number}", luma.shape, luma.read)
@@ -127,4 +125,11 @@ def _decode_all(
         except UnreadableError as error:
             decoded[digest] = str(error)
             storage.remove(folder / f"{digest}-{len(pages)}")
+        if _digest(content) != digest:
+            raise InputError(f"{file} changed during the run. Run the command again.")
     return decoded
+
+
+def _digest(content: Content) -> str:
+    with opened(content) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]

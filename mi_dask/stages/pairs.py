@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import ndimage
 
 from mi_dask.errors import InputError
 from mi_dask.io.rows import load
@@ -13,19 +14,29 @@ from mi_dask.stages.lumas import Plane
 from mi_dask.superres.alignment import Match, match
 from mi_dask.superres.degradation import Degradation
 from mi_dask.superres.resize import crop_to_multiple
-from mi_dask.superres.tiles import Region
+from mi_dask.superres.tiles import Region, Tile
 
 _COMPARED_SIDE = 256  # small pixels
 _FAULTS_SHOWN = 10
+_LEAST_SHIFT = 0.1  # small pixels; a smaller one does little harm, and may be an error
+_SPLINE_REACH = 16  # large pixels
 
 
 def read_pair(plane: Plane, region: Region, scale: int) -> tuple[Array, Array]:
     """The large and the small image of a recorded pair. `region` starts on a small pixel."""
     assert plane.small
-    large = crop_to_multiple(load(plane.path, region), scale)
+    large = crop_to_multiple(_shifted(plane, region), scale)
     gain, offset = plane.exposure
     within = tuple(slice(span.start // scale, span.stop // scale) for span in region)
     return large * np.float32(gain) + np.float32(offset), load(plane.small.path, within)
+
+
+def _shifted(plane: Plane, region: Region) -> Array:
+    if not any(plane.shift):
+        return load(plane.path, region)
+    tile = Tile.around(region, plane.shape, _SPLINE_REACH)
+    moved = ndimage.shift(load(plane.path, tile.outer), plane.shift, order=5, mode="nearest")
+    return np.asarray(moved[tile.inner_of_outer])
 
 
 def pair_at(
@@ -47,7 +58,16 @@ def join_pairs(run: Run, pairs: list[tuple[Plane, Plane]], scale: int) -> list[P
     )
     if adjusted := sum(one.exposure != (1, 0) for one in matches):
         run.note(f"matched the brightness of {adjusted} large images to their small ones.")
-    return [replace(p, exposure=one.exposure) for p, one in zip(planes, matches, strict=True)]
+    # A shift that all pairs share belongs to the instrument, and the model learns it.
+    shared = np.median([one.shift for one in matches if one.shift] or [(0, 0)], axis=0)
+    joined = []
+    for plane, one in zip(planes, matches, strict=True):
+        down, right = (scale * ((one.shift or shared) - shared)).round(2).tolist()
+        shift = (down, right) if np.hypot(down, right) > scale * _LEAST_SHIFT else (0, 0)
+        joined.append(replace(plane, exposure=one.exposure, shift=shift))
+    if moved := sum(any(plane.shift) for plane in joined):
+        run.note(f"moved {moved} large images by under a small pixel, into line with the others.")
+    return joined
 
 
 def _size_fault(large: Plane, small: Plane, scale: int) -> str | None:

@@ -15,6 +15,7 @@ _COARSE = 6  # small pixels; so wide a Gaussian hides differences of sharpness a
 class Match(NamedTuple):
     exposure: tuple[float, float] = (1, 0)  # the gain and offset that light the large as the small
     fault: str | None = None
+    shift: tuple[float, float] | None = None  # small pixels down and right, from large to small
 
 
 def match(large: Array, small: Array) -> Match:
@@ -38,10 +39,26 @@ def match(large: Array, small: Array) -> Match:
         return Match(fault=f"the small one is shifted by {right} across and {down} down")
 
     theirs, own = (ndimage.gaussian_filter(image, _COARSE) for image in smooth)
+    shift = _fine_shift(*smooth)
     if np.abs(own - theirs).mean() < 0.01 * np.abs(own).mean():
-        return Match()
+        return Match(shift=shift)
     gain = float(own.std() / theirs.std())
-    return Match((round(gain, 6), round(float(own.mean() - gain * theirs.mean()), 6)))
+    return Match((round(gain, 6), round(float(own.mean() - gain * theirs.mean()), 6)), None, shift)
+
+
+def _fine_shift(a: Array, b: Array) -> tuple[float, float]:
+    """Return the shift of under a pixel that best moves `a` onto `b`, by least squares.
+
+    The fit allows for another brightness and, through the Laplacian, another sharpness.
+    """
+    shift, inner = np.zeros(2), np.s_[4:-4, 4:-4]
+    for _ in range(3):
+        moved = ndimage.shift(a, shift, mode="nearest")
+        terms = [*np.gradient(moved), moved, ndimage.laplace(moved), np.ones_like(a)]
+        design = np.column_stack([term[inner].ravel() for term in terms])
+        factors = np.linalg.lstsq(design, b[inner].ravel(), rcond=1e-4)[0]
+        shift = np.clip(shift - factors[:2] / max(factors[2], 1e-9), -1, 1)
+    return float(shift[0]), float(shift[1])
 
 
 def _likeness(a: Array, b: Array, down: int, right: int) -> float:

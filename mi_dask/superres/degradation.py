@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from mi_dask.errors import InputError
 from mi_dask.numeric import Array
 from mi_dask.superres.luma import BLACK, SPAN
 from mi_dask.superres.resize import shrink
@@ -46,8 +45,6 @@ class Degradation:
         if self.noise:
             small += rng.normal(0, span * rng.uniform(*self.noise) / 255, small.shape)
         if self.jpeg:
-            if not -0.5 < large.min() <= large.max() < 1.5:
-                raise InputError("--jpeg needs images whose values run from 0 to 1.")
             pixels = np.clip(np.round((small - black) * (255 / span)), 0, 255).astype(np.uint8)
             file = io.BytesIO()
             Image.fromarray(pixels).save(file, "JPEG", quality=round(rng.uniform(*self.jpeg)))

@@ -11,8 +11,11 @@ from scipy import ndimage
 from support import computed, psnr, quality_of, scene, write_scenes
 
 from mi_dask import InputError, RunError, SrSettings, Upscaler, sr
+from mi_dask.io.listing import list_images
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import locate
+from mi_dask.stages.lumas import read_lumas
+from mi_dask.stages.pairs import join_pairs, read_pair
 from mi_dask.superres.resize import enlarge_bicubic, shrink
 
 LAYERS = [f"layer-{number}" for number in range(1, 6)]
@@ -97,6 +100,19 @@ def test_recorded_pairs_teach_their_own_optics(cascade, client, tmp_path):
     rival = np.mean([psnr(plain.enlarge(recorded(n) / 255) * 255, scene(n)) for n in (6, 7)])
     for method in ("anchored", "jor"):
         assert report.value("shapes", method, "psnr") > rival + 1.5
+
+
+def test_pairs_out_of_line_by_less_than_a_pixel_are_lined_up(scenes, run, tmp_path):
+    shifts = [(0.5, 0.5)] * 4 + [(1.4, 0.5), (-0.4, 1.5)]  # in large pixels
+    for seed, shift in enumerate(shifts):
+        small = shrink(ndimage.shift(scene(seed) / 255, shift, mode="nearest"), 3)
+        tifffile.imwrite(tmp_path / f"{seed}.tif", ndimage.gaussian_filter(small, 0.5))
+    sides = (read_lumas(run, "images", list_images(str(f))) for f in (scenes[0], tmp_path))
+    planes = join_pairs(run, list(zip(*sides, strict=True)), 3)
+    np.testing.assert_allclose([p.shift for p in planes], np.array(shifts) - 0.5, atol=0.1)
+    large, _ = read_pair(planes[5], np.s_[12:60, 12:60], 3)
+    expected = ndimage.shift(scene(5) / 255, (-0.9, 1))[12:60, 12:60]
+    assert np.abs(large - expected).mean() < 0.003
 
 
 @pytest.mark.parametrize(

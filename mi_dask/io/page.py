@@ -131,8 +131,9 @@ def decoding() -> Iterator[None]:
     try:
         yield
     except pyvips.Error as error:
-        reason = (error.detail or error.message).strip().splitlines()[0]
-        raise UnreadableError(f"it is damaged ({reason})") from error
+        # Threads share libvips's details, so another may have taken them.
+        reasons = "".join(f" ({line})" for line in error.detail.strip().splitlines()[:1])
+        raise UnreadableError(f"it is damaged{reasons}") from error
     except (*_MALFORMED, struct.error, RuntimeError, Image.DecompressionBombError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise  # a temporary file's disk is full, and the image is not at fault

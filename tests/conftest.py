@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask
 import pytest
 import untidy
 from hypothesis import Phase, settings
@@ -28,7 +29,11 @@ settings.load_profile("seeded")
 def client():
     """A real cluster of two worker processes, started as the commands start theirs."""
     with connect(SrSettings(workers=2), None) as started:
-        yield started
+        own = started.security  # so that a command can name this cluster by its address
+        tls = {"ca-file": own.tls_ca_file, "client.cert": own.tls_client_cert}
+        tls["client.key"] = own.tls_client_key
+        with dask.config.set({f"distributed.comm.tls.{name}": pem for name, pem in tls.items()}):
+            yield started
 
 
 @pytest.fixture

@@ -5,9 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 
+import dask
 from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
+
+from mi_dask.runtime.nodes import Scheduler
 
 
 def main() -> int:
@@ -21,22 +25,30 @@ def main() -> int:
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the jobs are cancelled
 
+    # Dask imports from its scratch folders, so no other user may be able to write there.
+    scratch = tempfile.TemporaryDirectory(prefix="mi-dask-")
+    dask.config.set({"temporary-directory": scratch.name})
     security = Security.temporary()
-    with SLURMCluster(
-        n_workers=given.jobs * given.cores,
-        cores=given.cores,
-        processes=given.cores,
-        memory=given.memory,
-        walltime=given.walltime,
-        security=security,
-        shared_temp_directory=".",  # for the workers' keys, readable only by this user
-        worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
-        scheduler_options={
-            **({"host": given.host} if given.host else {}),
-            "dashboard_address": "127.0.0.1:0",
-            "worker_ttl": "15m",
-        },
-    ) as cluster:
+    with (
+        scratch,
+        SLURMCluster(
+            n_workers=given.jobs * given.cores,
+            cores=given.cores,
+            processes=given.cores,
+            memory=given.memory,
+            walltime=given.walltime,
+            security=security,
+            shared_temp_directory=".",  # for the workers' keys, readable only by this user
+            local_directory=dask.config.get("jobqueue.slurm.local-directory") or '"$(mktemp -d)"',
+            worker_extra_args=["--no-dashboard", "--worker-class", "mi_dask.runtime.nodes.Worker"],
+            scheduler_cls=Scheduler,
+            scheduler_options={
+                **({"host": given.host} if given.host else {}),
+                "dashboard": False,
+                "worker_ttl": "15m",
+            },
+        ) as cluster,
+    ):
         with Client(cluster) as client:
             print("waiting for Slurm to start a job", file=sys.stderr)
             client.wait_for_workers(1)

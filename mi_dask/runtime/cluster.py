@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +11,14 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security
+from distributed import Client, Nanny, Security, SpecCluster
 from distributed.system import MEMORY_LIMIT
 from distributed.versions import VersionMismatchWarning
 
 from mi_dask.errors import InputError, RunError
 from mi_dask.io.storage import locate, read_json, redact
 from mi_dask.runtime.local import names_cluster, scheduler_address
+from mi_dask.runtime.nodes import Scheduler, Worker
 from mi_dask.settings.common import BatchSettings
 
 _CONNECT_SECONDS = 15
@@ -44,7 +46,6 @@ def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
             yield reached
     else:
         with (
-            dask.config.set(_LOCAL_CONFIG),
             _local_cluster(settings.workers) as cluster,
             Client(cluster, set_as_default=False) as started,
         ):
@@ -102,15 +103,33 @@ def _security(settings: BatchSettings) -> Any:
     return Security(require_encryption=True, **given) if given else Security()
 
 
-def _local_cluster(workers: int | None) -> LocalCluster:
-    return LocalCluster(
-        n_workers=workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _WORKER_BYTES)),
-        threads_per_worker=1,
-        memory_limit=0,  # tasks leave their data in the store, so Dask has nothing to spill
-        # Whoever reaches a scheduler can run code on its workers.
-        host="127.0.0.1",
-        protocol="tcp",
-        security=Security(require_encryption=False, tls_ca_file=None),  # whatever Dask's settings
-        dashboard_address="127.0.0.1:0",
-        silence_logs=logging.CRITICAL,
-    )
+@contextmanager
+def _local_cluster(workers: int | None) -> Iterator[SpecCluster]:
+    # Whoever reaches a scheduler can run code on its workers, and all users reach loopback.
+    security = Security.temporary()
+    node = {"host": "127.0.0.1", "protocol": "tls://", "security": security, "dashboard": False}
+    worker = {
+        "worker_class": Worker,
+        "nthreads": 1,
+        "memory_limit": 0,  # tasks leave their data in the store, so Dask has nothing to spill
+        "silence_logs": logging.CRITICAL,
+    }
+    count = workers or max(1, min(CPU_COUNT, MEMORY_LIMIT // _WORKER_BYTES))
+    with (
+        _private_folder() as scratch,
+        dask.config.set(_LOCAL_CONFIG | {"temporary-directory": scratch}),
+        SpecCluster(
+            scheduler={"cls": Scheduler, "options": node | {"port": 0}},
+            workers={number: {"cls": Nanny, "options": node | worker} for number in range(count)},
+            security=security,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    """Dask imports from its scratch folder, whose usual place any user may have made first."""
+    if parent := dask.config.get("temporary-directory", None):
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix="mi-dask-", dir=parent, ignore_cleanup_errors=True)

@@ -111,7 +111,7 @@ def test_a_task_survives_its_workers_death(run, tmp_path):
 def test_a_worker_that_cannot_see_the_run_is_named(client):
     job = job_in("memory://only-here")
     write_json(job.folder / "status.json", {"job": "mine"})
-    with pytest.raises(RunError, match=r"worker tcp://127\.0\.0\.1:\d+: it cannot see"):
+    with pytest.raises(RunError, match=r"worker tls://127\.0\.0\.1:\d+: it cannot see"):
         check_workers(client, job.requirements("mine"))
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import posixpath
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,10 +16,17 @@ from mi_dask.io.storage import locate, read_text, redact
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PROBLEMS_SHOWN = 10
 _END = "\N{SYMBOL FOR END OF TEXT}"
 _STRAY = ".,;: \0"
+
+# A spreadsheet that splits on another mark than the comma heeds no quotes, and starts a cell here.
+_BREAKS = r";|\t-\r\x1c-\x1e\x85\u2028\u2029"
+_FORMULA = r"""[\s"']*[-=+@\uff0d\uff1d\uff0b\uff20]"""  # with the full-width signs
+# Where an apostrophe goes. It also keeps a leading space, which readers would strip.
+_GUARDED = rf"(?:^|(?<=[{_BREAKS}])){{0}}(?={_FORMULA})|^{{0}}(?='*\s)"
+_UNGUARDED, _GUARD = (re.compile(_GUARDED.format(mark)) for mark in ("", "'"))
+_NEEDS_QUOTES = re.compile(rf'[,"{_BREAKS}]')
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class TextTable:
 def read_table(spec: str, needed: Sequence[str]) -> TextTable:
     """The rows below the first line that names every `needed` column."""
     path = locate(spec)
-    lines = io.StringIO(read_text(path)).readlines()
+    lines = io.StringIO(read_text(path, newline=""), newline="").readlines()
     try:
         for skipped, line in enumerate(lines[:_LINES_ABOVE_HEADER], start=1):
             for separator in _SEPARATORS:
@@ -84,10 +92,15 @@ def _parse(
     for row in reader:
         if row == [_END]:
             return
-        if any(cells := [cell.strip() for cell in row]):
+        if any(cells := [_plain(cell.strip()) for cell in row]):
             yield skipped + reader.line_num, cells
     if strict:
         raise csv.Error("a quotation mark is never closed")
+
+
+def _plain(cell: str) -> str:
+    """Return a cell without the apostrophes that `write_csv` adds."""
+    return _GUARD.sub("", cell) if "'" in cell else cell
 
 
 def _checked(
@@ -112,17 +125,17 @@ def tidy_word(text: str) -> str:
 
 def tidy_name(cell: str) -> str:
     """An image's name, however its path was typed."""
-    if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS):
-        cell = cell[1:]
     return cell if "://" in cell else posixpath.normpath(cell.replace("\\", "/"))
 
 
 def write_csv(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
 
-    def cell(value: object) -> object:
-        if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
-            return "'" + value
-        return f"{value:.6g}" if isinstance(value, float) else value
+    def cell(value: object) -> str:
+        if not isinstance(value, str):
+            return f"{value:.6g}" if isinstance(value, float) else str(value)
+        text = _UNGUARDED.sub("'", value)
+        # The csv module would quote only its own separator and line ending.
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
-    csv.writer(stream, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    stream.writelines(",".join(map(cell, row)) + "\n" for row in rows)

@@ -1,7 +1,10 @@
+import csv
 import io
+import re
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings, strategies as st
 from support import write_textures
 
 from mi_dask.errors import InputError
@@ -9,7 +12,7 @@ from mi_dask.io.collection import Collection
 from mi_dask.io.labels import label_by_layout, label_by_table
 from mi_dask.io.landmarks import attach_points
 from mi_dask.io.listing import ImageFile, ImageSet, list_images
-from mi_dask.io.tables import read_table, tidy_name, write_csv
+from mi_dask.io.tables import read_table, write_csv
 
 
 @pytest.fixture
@@ -86,11 +89,31 @@ def test_half_a_landmark_is_refused(table):
         attach_points(Collection("none", []), table("image,x1,y1,x2\na.png,1,2,3"))
 
 
-def test_formulas_are_written_as_text_and_read_back():
+def test_formulas_are_written_as_text():
     stream = io.StringIO()
     write_csv(stream, [("=1+1.png", "a,b", -0.5)])
     assert stream.getvalue() == '\'=1+1.png,"a,b",-0.5\n'
-    assert tidy_name("'=1+1.png") == "=1+1.png"
+
+
+@settings(max_examples=300)
+@given(st.text("a=+-@\uff1d'\"\\ ,;|\t\r\n\v\f\x1e\x85\xa0\u2028", max_size=6))
+@example("a\r=1+1")
+@example("a\r\n @b")
+@example(" =1")
+@example('a;"=1')
+@example("'=1")
+def test_any_name_stays_one_cell_of_text_and_reads_back(tmp_path_factory, start):
+    name, stream = start + "x.png", io.StringIO()
+    write_csv(stream, [("left", "right"), (name, name)])
+    text = stream.getvalue()
+    assert [len(row) for row in csv.reader(io.StringIO(text, newline=""))] == [2, 2]
+    for separator in ",;\t|":
+        cells = [c for row in csv.reader(io.StringIO(text, None), delimiter=separator) for c in row]
+        if separator != ",":  # a spreadsheet may end a row at any kind of line break
+            cells = [piece for cell in cells for piece in cell.splitlines()]
+        assert not [cell for cell in cells if re.match(r"\s*[-=+@\uff1d]", cell)]
+    (path := tmp_path_factory.getbasetemp() / "printed.csv").write_bytes(text.encode())
+    assert [cells for _, cells in read_table(str(path), ("left", "right")).rows] == [[name, name]]
 
 
 def test_a_label_is_the_same_however_it_was_typed(table):

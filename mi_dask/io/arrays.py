@@ -15,8 +15,9 @@ import zarr
 from upath import UPath
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.rows import Layout, Rows, store_at
-from mi_dask.io.storage import locate, redact
+from mi_dask.io.rows import Layout, Rows, is_own, store_at
+from mi_dask.io.storage import is_local, locate, read_all, redact
+from mi_dask.io.unwritten import unwritten_chunks
 from mi_dask.numeric import Array, spans_of
 
 MOST_ROWS = 2**31 - 1
@@ -41,6 +42,22 @@ class UserArray:
         """The pieces that are best read at a time."""
         count, width = self.shape
         return spans_of(count, Layout.of(count, 4 * width).block if self.sliceable else count)
+
+    def notice(self) -> str | None:
+        """Return what to tell the user of chunks that are not in the store, if there are any."""
+        if not self.path.is_dir():
+            return None
+        with _reading(self.path):
+            array = _zarr_array(self.path, self.key)
+            missing, total = (
+                (0, 0) if is_own(array) else unwritten_chunks(array, self.path / self.key)
+            )
+        if not missing:
+            return None
+        return (
+            f"{self} lacks {missing:,} of its {total:,} chunks, which read as "
+            f"{array.fill_value or 0}. Unless they held only that, they were never written."
+        )
 
     def at(self, indices: Array) -> Array:
         """The rows at any `indices`, as float32."""
@@ -144,11 +161,9 @@ def _shapes(path: UPath) -> _Shapes:
 def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
     """A reader of ascending spans."""
     if path.is_dir():
-        array = zarr.open_array(store_at(path, read_only=True), path=key, mode="r")
-        if any(type(codec).__name__ == "Pickle" for codec in (*array.filters, *array.compressors)):
-            raise InputError(f"{redact(path)} holds pickles, which can run code. Save numbers.")
+        array = _zarr_array(path, key)
         # In a user's array a missing chunk means zeros. In one of this package's, damage.
-        yield (Rows.open(path / key) if "block" in array.attrs else array).__getitem__
+        yield (Rows.open(path / key) if is_own(array) else array).__getitem__
         return
     with path.open("rb") as file:
         if path.suffix.lower() == ".mat":
@@ -156,24 +171,45 @@ def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
             yield (matrix.toarray() if scipy.sparse.issparse(matrix) else matrix).__getitem__
         elif key:
             with zipfile.ZipFile(file) as archive, archive.open(f"{key}.npy") as member:
-                yield _npy_reader(member)
+                yield _npy_reader(member, None)
         else:
-            yield _npy_reader(file)
+            yield _npy_reader(file, path)
 
 
-def _npy_reader(file: Any) -> Callable[[slice], Array]:
+def _zarr_array(path: UPath, key: str) -> Any:
+    array = zarr.open_array(store_at(path, read_only=True), path=key, mode="r")
+    if any(type(codec).__name__ == "Pickle" for codec in (*array.filters, *array.compressors)):
+        raise InputError(f"{redact(path)} holds pickles, which can run code. Save numbers.")
+    return array
+
+
+def _npy_reader(file: Any, path: UPath | None) -> Callable[[slice], Array]:
+    """A member of an archive has no `path`, and is unpacked anew with each step back."""
     shape, by_columns, dtype = _npy_header(file)
-    if by_columns or dtype.hasobject:
+    if dtype.hasobject or (by_columns and path is None):
         file.seek(0)
         return np.lib.format.read_array(file).__getitem__
-    first, row_bytes = file.tell(), dtype.itemsize * int(np.prod(shape[1:]))
+    first, width = file.tell(), int(np.prod(shape[1:]))
 
-    def read(span: slice) -> Array:
-        file.seek(first + span.start * row_bytes)
-        count = span.stop - span.start
-        return np.frombuffer(file.read(count * row_bytes), dtype).reshape(count, *shape[1:])
+    def read_at(start: int, length: int) -> bytes:
+        file.seek(start)
+        return bytes(file.read(length))
 
-    return read
+    def read_rows(span: slice) -> Array:
+        count, row_bytes = span.stop - span.start, width * dtype.itemsize
+        content = read_at(first + span.start * row_bytes, count * row_bytes)
+        return np.frombuffer(content, dtype).reshape(count, width)
+
+    def read_columns(span: slice) -> Array:
+        count, size = span.stop - span.start, dtype.itemsize
+        starts = [first + (column * shape[0] + span.start) * size for column in range(width)]
+        if path and not is_local(path):  # its file would read megabytes ahead for each column
+            pieces = read_all(path.parent, [(path.name, start, count * size) for start in starts])
+        else:
+            pieces = (read_at(start, count * size) for start in starts)
+        return np.frombuffer(b"".join(pieces), dtype).reshape(width, count).T
+
+    return read_columns if by_columns else read_rows
 
 
 def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

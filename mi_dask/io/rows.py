@@ -198,6 +198,16 @@ def load(path: UPath, region: Any = ...) -> Array:
         return np.asarray(array[region])
 
 
+def is_own(array: Any) -> bool:
+    """Tell whether a Zarr array is stored as `Rows.create` stores it, with every chunk written."""
+    metadata = array.metadata
+    return (
+        isinstance(metadata.attributes.get("block"), int)
+        and getattr(metadata, "codecs", None) in _CODECS
+        and metadata.encode_chunk_key((0,)) == "c.0"
+    )
+
+
 def arrays_among(files: Iterable[str]) -> list[str]:
     return [name.removesuffix(_METADATA) for name in files if name.endswith(_METADATA)]
 
@@ -266,10 +276,18 @@ class _NoGaps(WrapperStore[Store]):
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        found = await super().get(key, prototype, byte_range)
-        if found is None:
-            raise FileNotFoundError(key)
-        return found
+        return _present(key, await super().get(key, prototype, byte_range))
+
+    def get_sync(self, key: str, **options: Any) -> Buffer | None:
+        """Zarr's fused pipeline reads through this method, which its older releases lack."""
+        wrapped: Any = self._store
+        return _present(key, wrapped.get_sync(key, **options))
+
+
+def _present(key: str, found: Buffer | None) -> Buffer:
+    if found is None:
+        raise FileNotFoundError(key)
+    return found
 
 
 @contextmanager

@@ -21,6 +21,8 @@ def graph(settings: GraphSettings) -> Job[Report]:
     folder = run_folder(settings, array.path.stem, f"k{settings.neighbors}")
 
     def execute(run: Run) -> Report:
+        if notice := array.notice():
+            run.note(notice)
         if count <= settings.neighbors:
             run.note(f"there are only {count} rows, so each has {count - 1} neighbours.")
         imported = import_array(

@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ import scipy.io
 import zarr
 from upath import UPath
 
-from mi_dask.errors import InputError
+from mi_dask.errors import DamagedError, InputError
 from mi_dask.io.arrays import open_array
+from mi_dask.io.rows import Layout, Rows
 
 VALUES = np.arange(24.0).reshape(8, 3)
 
@@ -66,3 +68,59 @@ def test_other_files_are_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         open_array(str(tmp_path / name))
+
+
+def test_only_the_wanted_rows_of_a_fortran_ordered_file_are_read(tmp_path):
+    values = np.asfortranarray(np.arange(1e6).reshape(-1, 10))
+    np.save(tmp_path / "a.npy", values)
+    array = open_array(str(tmp_path / "a.npy"))
+    tracemalloc.start()
+    rows = array.read(slice(5000, 6000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(rows, values[5000:6000])
+    assert peak < values.nbytes / 10
+
+
+@pytest.mark.parametrize("block", [4, "north"])
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_users_attribute_named_block_means_nothing(tmp_path, block, version):
+    path = str(tmp_path / "a.zarr")
+    zarr.create_array(path, data=VALUES, attributes={"block": block}, zarr_format=version)
+    np.testing.assert_array_equal(open_array(path).read(slice(0, 8)), VALUES)
+
+
+def test_a_lost_chunk_of_a_published_array_is_damage(tmp_path):
+    Rows.create(UPath(tmp_path), VALUES.shape, VALUES.dtype, Layout(4, 2)).write(0, VALUES)
+    (tmp_path / "c.1.0").unlink()
+    with pytest.raises(DamagedError):
+        open_array(str(tmp_path)).read(slice(0, 8))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"zarr_format": 2},
+        {"zarr_format": 2, "chunk_key_encoding": {"name": "v2", "separator": "/"}},
+        {},
+        {"shards": (4, 4)},
+        {"shards": {"shape": (6, 2), "index_location": "start"}},
+    ],
+)
+def test_unwritten_chunks_are_counted(tmp_path, layout):
+    group = zarr.create_group(tmp_path, zarr_format=layout.get("zarr_format", 3))
+    options = {name: value for name, value in layout.items() if name != "zarr_format"}
+    stored = group.create_array("x", shape=(9, 3), chunks=(2, 2), dtype="f4", **options)
+    stored[:2] = 1
+    stored[8:, 2:] = 1
+    assert "lacks 7 of its 10 chunks, which read as 0" in open_array(str(tmp_path)).notice()
+    stored[:] = 1
+    assert open_array(str(tmp_path)).notice() is None
+
+
+def test_chunks_that_are_links_count_as_written(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=VALUES, chunks=(2, 3), shards=(4, 3))
+    for name in ("0/0", "1"):
+        (moved := tmp_path / "a.zarr/c" / name).rename(tmp_path / name[0])
+        moved.symlink_to(tmp_path / name[0])
+    assert open_array(str(tmp_path / "a.zarr")).notice() is None

@@ -3,9 +3,10 @@ import pytest
 import zarr
 from hypothesis import given, strategies as st
 from upath import UPath
+from zarr.core import codec_pipeline
 
 from mi_dask.errors import DamagedError
-from mi_dask.io.rows import Layout, Rows
+from mi_dask.io.rows import Layout, Rows, is_intact, load
 
 VALUES = np.arange(300, dtype=np.float32).reshape(100, 3)
 
@@ -103,3 +104,16 @@ def test_rows_beyond_the_array_are_neither_read_nor_written(rows):
             rows.take(np.array(indices))
     with pytest.raises(IndexError):
         rows.write(96, VALUES[:5])
+
+
+@pytest.mark.parametrize("pipeline", ["BatchedCodecPipeline", "FusedCodecPipeline"])
+def test_a_lost_chunk_is_noticed_by_each_of_zarrs_pipelines(tmp_path, pipeline):
+    if not hasattr(codec_pipeline, pipeline):
+        pytest.skip("this release of Zarr lacks it")
+    path = stored(tmp_path).path
+    with zarr.config.set({"codec_pipeline.path": f"zarr.core.codec_pipeline.{pipeline}"}):
+        np.testing.assert_array_equal(load(path), VALUES)
+        (tmp_path / "c.2.0").unlink()
+        assert not is_intact(path)
+        with pytest.raises(DamagedError):
+            load(path)

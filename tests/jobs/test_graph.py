@@ -82,3 +82,10 @@ def test_a_marker_for_missing_data_is_refused_rather_than_drowning_all_distances
     rows[7, 3] = 9.97e36
     with pytest.raises(InputError, match="column 3 of"):
         search(rows)
+
+
+def test_unwritten_chunks_get_a_notice(client, tmp_path):
+    stored = zarr.create_array(tmp_path / "half.zarr", shape=(60, 16), chunks=(10, 16), dtype="f4")
+    stored[:40] = manifold(40)
+    report = graph(GraphSettings(array=tmp_path / "half.zarr", out=tmp_path / "run"), client)
+    assert "half.zarr lacks 2 of its 6 chunks" in report.notes[0]

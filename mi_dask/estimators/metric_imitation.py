@@ -50,6 +50,9 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         Whether to scale each row of X to sum to 1 and take square roots first.
     graph : {"nndescent", "cells", "exact"} or None
         How to find neighbours. None is exact up to 60,000 rows and nndescent beyond.
+    recall : float
+        The share of the true neighbours that the graph must hold. If only an exact search of
+        over a core-hour would reach it, `fit` raises an error that gives the share reached.
     normalize_source : bool
         Whether to scale source rows to length 1. A single column is always taken as it is.
     random_state : int, RandomState or None
@@ -78,6 +81,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         kernel: bool | Literal["auto"] = False,
         histograms: bool = False,
         graph: str | None = None,
+        recall: float = 0.9,
         normalize_source: bool = True,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -89,6 +93,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.kernel = kernel
         self.histograms = histograms
         self.graph = graph
+        self.recall = recall
         self.normalize_source = normalize_source
         self.random_state = random_state
 
@@ -151,10 +156,14 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             raise InputError(f"n_neighbors must be None or a whole number from 1, not {k!r}.")
         if ridge is not None and not (isinstance(ridge, Real) and 0 <= ridge < np.inf):
             raise InputError(f"ridge must be None or a number from 0, not {ridge!r}.")
+        if not (isinstance(self.recall, Real) and 0 < self.recall <= 1):
+            raise InputError(f"recall must be above 0 and at most 1, not {self.recall!r}.")
         if self.kernel not in _METHODS:
             raise InputError(f"kernel must be True, False or 'auto', not {self.kernel!r}.")
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        return Options(k, self.scaling, ridge, self.manifold, self.solver, self.graph, seed)
+        return Options(
+            k, self.scaling, ridge, self.manifold, self.solver, self.graph, seed, self.recall
+        )
 
 
 def _refuse_gaps(name: str, values: ArrayLike) -> None:

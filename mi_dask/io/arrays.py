@@ -24,7 +24,7 @@ MOST_ROWS = 2**31 - 1
 
 _LARGEST = 1e15  # its square must fit float32
 
-_Shapes = dict[str, tuple[int, ...]]
+_Shapes = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]  # with the types
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class UserArray:
     path: UPath
     key: str  # within a file of several arrays
     shape: tuple[int, int]
+    precision: np.dtype[Any]  # float32 if that holds every value of its type, or else float64
 
     @property
     def sliceable(self) -> bool:
@@ -89,10 +90,15 @@ class UserArray:
                     ),
                 )
 
+    def changed(self) -> InputError:
+        return InputError(f"{self} changed while it was being read. Run again once it is complete.")
+
     def _checked(self, start: int, rows: Array) -> Array:
         if rows.dtype.kind not in "biuf":
             raise InputError(f"{self} holds {rows.dtype} values. Give real numbers.")
         rows = rows.reshape(len(rows), -1)
+        if rows.shape[1] != self.shape[1]:
+            raise self.changed()
         if len(bad := np.flatnonzero(~np.isfinite(rows).all(axis=1))):
             raise InputError(
                 f"row {start + bad[0]} of {self} (counting from 0) holds NaN or infinity. "
@@ -122,16 +128,17 @@ def open_array(spec: str) -> UserArray:
         key = _only_table(path, shapes)
     elif key not in shapes:
         raise unknown(f"array in {redact(path)}:", key, shapes)
-    shape = shapes[key]
+    shape, dtype = shapes[key]
     if len(shape) not in (1, 2) or 0 in shape:
         raise InputError(f"{redact(path)} has shape {shape}. Give one row for each sample.")
     if shape[0] > MOST_ROWS:
         raise InputError(f"{redact(path)} has {shape[0]:,} rows, and the limit is {MOST_ROWS:,}.")
-    return UserArray(path, key, (shape[0], shape[1] if len(shape) == 2 else 1))
+    precision = np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+    return UserArray(path, key, (shape[0], shape[1] if len(shape) == 2 else 1), precision)
 
 
 def _only_table(path: UPath, shapes: _Shapes) -> str:
-    tables = [key for key, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
+    tables = [key for key, (shape, _) in shapes.items() if len(shape) == 2 and min(shape) > 1]
     candidates = tables or list(shapes)
     if len(candidates) != 1:
         names = ", ".join(candidates) or "none"
@@ -143,17 +150,20 @@ def _shapes(path: UPath) -> _Shapes:
     if path.is_dir():
         node = zarr.open(store_at(path, read_only=True), mode="r")
         arrays = node.arrays() if isinstance(node, zarr.Group) else [("", node)]
-        return {key: array.shape for key, array in arrays}
+        return {key: (array.shape, array.dtype) for key, array in arrays}
     with path.open("rb") as file:
         match path.suffix.lower():
             case ".npy":
-                return {"": _npy_header(file)[0]}
+                return {"": _npy_header(file)[::2]}
             case ".npz":
                 archive = zipfile.ZipFile(file)
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
-                return {name[:-4]: _npy_header(archive.open(name))[0] for name in names}
+                return {name[:-4]: _npy_header(archive.open(name))[::2] for name in names}
             case ".mat":
-                return {key: shape for key, shape, _ in scipy.io.whosmat(file)}
+                return {
+                    key: (shape, np.dtype(np.sctypeDict.get(kind, float)))
+                    for key, shape, kind in scipy.io.whosmat(file)
+                }
     raise InputError(f"{redact(path)} is not a .npy, .npz, .mat or Zarr array.")
 
 

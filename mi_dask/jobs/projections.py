@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from mi_dask.io.arrays import UserArray
 from mi_dask.io.feature_specs import Feature
 from mi_dask.io.rows import Layout
 from mi_dask.neighbors.graph import attempts
@@ -71,11 +72,12 @@ def _layer(depth: int, patches: int, scale: int) -> Projected:
     return Projected(f"layer-{depth + 1}", (after,), weights, share_count(patches) * sums, memory)
 
 
-def of_graph(settings: GraphSettings, rows: int, width: int) -> list[Projected]:
+def of_graph(settings: GraphSettings, array: UserArray) -> list[Projected]:
+    (rows, width), size = array.shape, array.precision.itemsize
     return [
-        _rows("rows", "", rows, width),
-        _graph(settings, "rows", rows, width, settings.neighbors),
-        Projected("graph.zarr", ("graph",), 8 * rows * settings.neighbors),
+        _rows("rows", "", rows, width * size // 4),
+        _graph(settings, "rows", rows, width, settings.neighbors, size),
+        Projected("graph.zarr", ("graph",), (4 + size) * rows * settings.neighbors),
     ]
 
 
@@ -162,18 +164,23 @@ def _metric(
     return [_graph(settings, after, rows, wide, settings.neighbors or _NEIGHBORS), metric]
 
 
-def _graph(settings: KernelSettings, after: str, rows: int, width: int, k: int) -> Projected:
+def _graph(
+    settings: KernelSettings, after: str, rows: int, width: int, k: int, value_bytes: int = 4
+) -> Projected:
+    row_bytes, list_bytes = value_bytes * width, (4 + value_bytes) * k
     if attempts(settings.graph, rows)[0][0] == "exact":
-        return Projected("graph", (after,), 8 * rows * k, 0, _block_bytes(rows, width))
-    part = part_size(rows, width, k, settings.part_rows)
+        return Projected(
+            "graph", (after,), rows * list_bytes, 0, _block_bytes(rows, row_bytes // 4)
+        )
+    part = part_size(rows, row_bytes, k, settings.part_rows)
     copies = 1 if rows <= part else 2 if rows <= 4 * part else 3
     largest = min(rows, 2 * part)
     return Projected(
         "graph",
         (after,),
-        8 * rows * k,
-        rows * copies * (4 * width + 8 * k),
-        largest * search_bytes(width, k),
+        rows * list_bytes,
+        rows * copies * (row_bytes + list_bytes),
+        largest * search_bytes(row_bytes, k),
     )
 
 

@@ -14,7 +14,7 @@ from mi_dask.metric.manifolds import Edges
 from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.lists import Neighbors
-from mi_dask.neighbors.precision import check_range, middle_of
+from mi_dask.neighbors.precision import FEW_CROWDED, check_range, crowded_share, middle_of
 from mi_dask.numeric import Array, gram, in_memory
 from mi_dask.registry import MANIFOLDS, find
 
@@ -23,6 +23,7 @@ JUDGED_NEIGHBORS = 3
 FEWEST_JUDGED, MOST_JUDGED = 30, 6000  # rows
 
 _NEIGHBORS = (40, 5)
+_CROWDED = 1e-4  # of a row's length; float32 has only three digits for nearer rows
 _FOLDS, _ENOUGH_HELD_OUT = 5, 1200
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -39,6 +40,7 @@ class Options:
     solver: str = "chunked"
     graph: str | None = None
     seed: int = 0
+    recall: float = 0.9
 
 
 def neighbor_counts(asked: int | None, rows: int) -> list[int]:
@@ -57,7 +59,7 @@ class Teacher:
     def graph(self) -> Neighbors:
         k = max(neighbor_counts(self._options.neighbors, len(self.source)))
         rng = np.random.default_rng(self._options.seed)
-        return build_graph(self.source, k, self._options.graph, rng)[0]
+        return build_graph(self.source, k, self._options.graph, rng, self._options.recall)[0]
 
     def scatter(self, target: Array, neighbors: int | None) -> Array:
         """Of a centred target: over the graph or, without `neighbors`, the eigenfunctions."""
@@ -84,12 +86,17 @@ class Fold(NamedTuple):
 
 
 def compact(source: Array) -> Array:
-    """The same neighbours in float32, and in no more columns than there are rows."""
+    """The same neighbours in float32, and in no more columns than there are rows.
+
+    Rows that need float64 to tell their neighbours apart keep it.
+    """
     middle, typical = middle_of(source)
     ranges = source.max(axis=0) - source.min(axis=0)
     check_range("the source", ranges, typical)
     rows = source - middle
     rows /= ranges.max() or 1
+    if rows.dtype == np.float64 and crowded_share(rows, _CROWDED) > FEW_CROWDED:
+        return np.ascontiguousarray(rows)
     if rows.shape[1] > 2 * len(rows):
         products = sum(gram(piece.T) for piece in np.array_split(rows, 16, axis=1))
         energies, axes = np.linalg.eigh(products)
@@ -119,7 +126,7 @@ def judge(
     kept: dict[_Key, list[float]] = defaultdict(list)
     for fold in folds:
         for key, points in candidates(fold):
-            found = _leading(points, fold.held)
+            found = _leading(points.astype(np.float32, copy=False), fold.held)
             kept[key].append((fold.truth[:, :, None] == found[:, None, :]).any(axis=2).mean())
     return {key: float(np.mean(shares)) for key, shares in kept.items()}
 

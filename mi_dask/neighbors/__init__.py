@@ -1,1 +1,1 @@
-"""Nearest-neighbour search on float32 rows in memory."""
+"""Nearest-neighbour search on rows in memory, in their own precision: float32 or float64."""

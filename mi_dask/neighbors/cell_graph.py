@@ -34,7 +34,7 @@ class CellPlan(NamedTuple):
 
 
 def cells_graph(rows: Array, k: int, effort: float, rng: np.random.Generator) -> Neighbors:
-    found = Neighbors.empty(len(rows), k)
+    found = Neighbors.empty(len(rows), k, rows.dtype)
     plan = plan_cells(rows, found, effort, rng)
     order, _ = group(plan.homes, len(plan.probing.centres))
     for span in spans_of(len(rows), _BATCH):  # of near rows, which probe much the same cells
@@ -49,7 +49,7 @@ def plan_cells(rows: Array, found: Neighbors, effort: float, rng: np.random.Gene
     (points, extras), length = choose_sketch(rows, k, _SKETCH_LOSS * ease, rng)
     count = max(1, min(len(rows) // _CELL_ROWS, int(3 * np.sqrt(len(rows)))))
     sample = np.sort(rng.choice(len(rows), min(len(rows), count * _ROWS_PER_CENTRE), replace=False))
-    centres = chain(kmeans(points[sample], count, rng, rounds=_ROUNDS))
+    centres = chain(kmeans(points[sample], count, rng, rounds=_ROUNDS, dtype=points.dtype))
     homes = assign(points, centres)
 
     pilot = rng.choice(len(rows), min(len(rows), _PILOT_ROWS), replace=False)

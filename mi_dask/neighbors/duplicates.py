@@ -13,10 +13,10 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def search_distinct(rows: Array, k: int, search: Callable[[Array], Neighbors]) -> Neighbors:
     """The graph of `rows`, from the complete graph that `search` makes of the distinct ones."""
-    firsts, kinds = _distinct(np.ascontiguousarray(rows, np.float32))
+    firsts, kinds = _distinct(np.ascontiguousarray(rows))
     if np.bincount(kinds).max() <= max(k // 4, 1):  # so few do no harm, and are not worth a copy
         return search(rows)
-    found = Neighbors.empty(len(rows), min(k, len(rows) - 1))
+    found = Neighbors.empty(len(rows), min(k, len(rows) - 1), rows.dtype)
     _expand(*found, *search(rows[firsts]), kinds, *group(kinds, len(firsts)))
     return found
 

@@ -1,6 +1,7 @@
 """k-means whose result depends on the seed alone, and which can take x and -x as one point."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from mi_dask.neighbors.exact import nearest
@@ -21,12 +22,13 @@ def kmeans(
     *,
     rounds: int = 8,
     signless: bool = False,
+    dtype: DTypeLike = np.float32,
 ) -> Array:
     """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`."""
-    centres = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)]
+    centres = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)].astype(dtype)
     for _ in range(rounds):
         cells = assign(rows, centres, signless=signless)
-        centres = means_of(cell_sums(rows, centres, cells, signless=signless))
+        centres = means_of(cell_sums(rows, centres, cells, signless=signless), dtype)
     return centres
 
 
@@ -39,10 +41,10 @@ def cell_sums(rows: Array, centres: Array, cells: Array, *, signless: bool) -> A
     return np.column_stack([members @ rows, np.bincount(cells, minlength=len(centres))])
 
 
-def means_of(sums: Array) -> Array:
+def means_of(sums: Array, dtype: DTypeLike = np.float32) -> Array:
     """Of the cells that are not empty."""
     filled = sums[sums[:, -1] > 0]
-    return np.asarray(filled[:, :-1] / filled[:, -1:], np.float32)
+    return np.asarray(filled[:, :-1] / filled[:, -1:], dtype)
 
 
 def chain(centres: Array) -> Array:

@@ -6,6 +6,7 @@ The loops share one file because numba's cache notices changes only in a functio
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mi_dask import simd
 from mi_dask.numeric import Array, compiled, inlined, packed
@@ -20,19 +21,21 @@ _FETCHED_AHEAD = 128  # values of a row
 _LAST_KEY = np.iinfo(np.int64).max
 # Covers the rounding of a float32 product, relative to the rows' squared lengths.
 _ROUNDING = np.float32(1e-5)
+_UNDERFLOW = np.float32(1e-35)  # the same, for products so small that they lose digits
 
 
 class Neighbors(NamedTuple):
-    """Each query's neighbours, nearest first. Equal distances go by the lower index."""
+    """Each query's neighbours, nearest first. Equal distances go by the lower index.
+
+    Rows are measured in the type of `squared`.
+    """
 
     indices: Array  # (queries, k) int32, MISSING where none is known yet
-    squared: Array  # (queries, k) float32 squared distances
+    squared: Array  # (queries, k) squared distances, float32 or float64
 
     @classmethod
-    def empty(cls, queries: int, k: int) -> "Neighbors":
-        return cls(
-            np.full((queries, k), MISSING, np.int32), np.full((queries, k), np.inf, np.float32)
-        )
+    def empty(cls, queries: int, k: int, dtype: DTypeLike = np.float32) -> "Neighbors":
+        return cls(np.full((queries, k), MISSING, np.int32), np.full((queries, k), np.inf, dtype))
 
     def of(self, queries: Array | slice) -> "Neighbors":
         return Neighbors(self.indices[queries], self.squared[queries])
@@ -65,10 +68,10 @@ class Neighbors(NamedTuple):
         _scan(
             self.indices,
             self.squared,
-            packed(queries, np.float32),
+            self._packed(queries),
             packed(among, np.int64),
             packed(own_indices, np.int32),
-            packed(rows, np.float32),
+            self._packed(rows),
             int(first_index),
             signless,
         )
@@ -84,26 +87,25 @@ class Neighbors(NamedTuple):
             self.squared,
             packed(positions, np.int64),
             packed(other.indices, np.int32),
-            packed(other.squared, np.float32),
+            self._packed(other.squared),
         )
 
     def offer(self, rows: Array, queries: Array, candidates: Array) -> None:
         """Measure the `candidates` of some of the `rows`, but not itself, repeats and gaps."""
-        arrays = (
-            packed(rows, np.float32),
-            packed(queries, np.int64),
-            packed(candidates, np.int32),
-        )
-        _measure(*self, *arrays)
+        measure = _measure if self.squared.dtype == np.float32 else _measure_plainly
+        measure(*self, self._packed(rows), packed(queries, np.int64), packed(candidates, np.int32))
 
     def reciprocate(self, order: Array) -> None:
         """Offer each row to its neighbours. An `order` in which near rows follow is faster."""
         _reciprocate(*self, packed(order, np.int64))
 
+    def _packed(self, values: Array) -> Array:
+        return packed(values, self.squared.dtype.type)
+
 
 @inlined
-def _distance(a: Array, b: Array, sign: np.float32) -> np.float32:
-    total = np.float32(0)
+def _distance(a: Array, b: Array, sign: np.float32) -> Any:
+    total = np.float32(0)  # numba widens it for float64 rows
     for axis in range(len(a)):
         gap = a[axis] - sign * b[axis]
         total += gap * gap
@@ -111,7 +113,7 @@ def _distance(a: Array, b: Array, sign: np.float32) -> np.float32:
 
 
 @inlined
-def _insert(indices: Array, squared: Array, query: int, index: int, distance: np.float32) -> None:
+def _insert(indices: Array, squared: Array, query: int, index: int, distance: Any) -> None:
     last = indices.shape[1] - 1
     place = last + 1
     while place > 0 and (
@@ -199,15 +201,27 @@ def _measure(
                 _insert(indices, squared, query, index, distances[0])
 
 
+@compiled
+def _measure_plainly(
+    indices: Array, squared: Array, rows: Array, queries: Array, candidates: Array
+) -> None:
+    """A float64 distance and an index do not fit one key."""
+    for number, query in enumerate(queries):
+        for index in candidates[number]:
+            if index >= 0 and index != query and not _holds(indices, query, index):
+                distance = _distance(rows[query], rows[index], np.float32(1))
+                _insert(indices, squared, query, index, distance)
+
+
 @inlined
 def _shift(row: Array, origin: Array, out: Array) -> np.float32:
     """Write ``row - origin`` and return a lower bound of half its squared length."""
     total = np.float32(0)
     for axis in range(len(row)):
-        value = row[axis] - origin[axis]
+        value = np.float32(row[axis] - origin[axis])
         out[axis] = value
         total += value * value
-    return np.float32(0.5) * (np.float32(1) - _ROUNDING) * total
+    return np.float32(0.5) * (np.float32(1) - _ROUNDING) * total - _UNDERFLOW
 
 
 @compiled
@@ -238,7 +252,7 @@ def _scan(
     row_tile, row_halves = np.zeros((room, width), np.float32), np.zeros(room, np.float32)
     panel, products = simd.scratch(width, LANES).ravel(), simd.scratch(_ROWS, LANES).ravel()
     halves, bounds = np.empty(LANES, np.float32), simd.scratch(1, LANES).ravel()
-    origin, shifted = np.zeros(width, np.float32), np.empty(width, np.float32)
+    origin, shifted = np.zeros(width, rows.dtype), np.empty(width, np.float32)
     for row_start in range(0, len(rows), _ROW_TILE):
         tile = rows[row_start : row_start + _ROW_TILE]
         if not signless:

@@ -30,7 +30,7 @@ def descent_graph(rows: Array, k: int, effort: float, rng: np.random.Generator) 
             metric="sqeuclidean",
             n_neighbors=found.indices.shape[1],
             init_graph=found.indices,
-            init_dist=found.squared,
+            init_dist=found.squared.astype(np.float32, copy=False),
             n_iters=max(int(3**effort), 1),
             random_state=int(rng.integers(2**31)),
             n_jobs=1,  # its result depends on the number of threads

@@ -50,17 +50,21 @@ def plan_partition(
     pilot_neighbors: Array,
     effort: int,
     rng: np.random.Generator,
+    *,
+    settle: bool = False,
 ) -> Partition | None:
     """Parts of about `part_rows` rows, with as few copies as the pilot's neighbours allow.
 
     `pilot` is (queries, width) and `pilot_neighbors` (queries, k, width). Returns None for
-    rows with so little structure that no split keeps their neighbours together.
+    rows with so little structure that no split keeps their neighbours together, or with `settle`
+    the split that keeps the most together, for as many copies as the effort allows.
     """
     if rows <= part_rows:
         return Partition(pilot[:1], 1, 0)
-    for planned in _PLANNED_COPIES:
+    closest, most_met = None, -1.0
+    for level, planned in enumerate(_PLANNED_COPIES):
         count, size = -(-rows * planned // part_rows), sample_size(rows, part_rows, planned)
-        centres = chain(kmeans(sample(size), count, rng, rounds=15))
+        centres = chain(kmeans(sample(size), count, rng, rounds=15, dtype=pilot.dtype))
         own, theirs = (
             nearest(points, centres, _MOST_COPIES[-1])
             for points in (pilot, np.concatenate(pilot_neighbors))
@@ -70,11 +74,16 @@ def plan_partition(
             partition = Partition(centres, min(most, len(centres)), margin)
             homes = partition.among(own)
             copies = np.count_nonzero(homes != MISSING) / len(homes)
-            if copies < fewest and _meeting(homes, partition.among(theirs)) >= _MEETING[effort]:
+            if copies >= fewest:
+                continue
+            met = _meeting(homes, partition.among(theirs))
+            if met >= _MEETING[effort]:
                 best, fewest = partition, copies
+            elif met > most_met and level <= max(effort, 0):
+                closest, most_met = partition, met
         if best:
             return best
-    return None
+    return closest if settle else None
 
 
 def _meeting(own: Array, theirs: Array) -> float:

@@ -1,17 +1,22 @@
-"""Searches run in float32, around the rows' middle."""
+"""How many digits a search needs, and moving rows so that it loses none of them."""
 
 import numpy as np
 
 from mi_dask.errors import InputError
 from mi_dask.numeric import Array
 
-_SAMPLE = 255
-_WIDEST_RANGE = 1e12  # in typical distances; beyond it, their squares would underflow
+_SAMPLE, _PILOT_ROWS = 255, 64
+WIDEST_RANGE = 1e12  # in typical distances; beyond it, their squares would underflow in float32
+FEW_CROWDED = 0.02  # of the rows
+
+
+def sample_of(rows: Array) -> Array:
+    return rows[:: -(-len(rows) // _SAMPLE)]
 
 
 def middle_of(rows: Array) -> tuple[Array, float]:
     """The median row, and how far rows typically lie from it. No outlier moves either."""
-    some = rows[:: -(-len(rows) // _SAMPLE)]
+    some = sample_of(rows)
     middle = np.median(some, axis=0)
     gaps = np.abs(some - middle).max(axis=1)
     return middle, float(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 0.0
@@ -19,8 +24,50 @@ def middle_of(rows: Array) -> tuple[Array, float]:
 
 def check_range(name: str, ranges: Array, typical: float) -> None:
     """`ranges` are each column's largest value less its smallest."""
-    if typical and ranges.max() > _WIDEST_RANGE * typical:
+    if typical and ranges.max() > WIDEST_RANGE * typical:
         raise InputError(
             f"column {ranges.argmax()} of {name} spans {ranges.max():.3g}, where rows typically "
             f"differ by {typical:.3g}. If that is a marker for missing data, remove its rows."
         )
+
+
+def crowded_share(rows: Array, within: float) -> float:
+    """Estimate the share of float64 rows that have a different row `within` that of their length.
+
+    Rounding to float32 moves a row by up to 6e-8 of its length, which blurs such neighbours.
+    """
+    pilot, lengths = rows[:: -(-len(rows) // _PILOT_ROWS)], np.vecdot(rows, rows)
+    crowded = 0
+    for row, products in zip(pilot, pilot @ rows.T, strict=True):
+        near = np.flatnonzero(lengths - 2 * products < (within**2 - 1) * (row @ row))
+        crowded += len(near) > 0 and bool((sample_of(rows[near]) != row).any())
+    return crowded / len(pilot)
+
+
+def exact_origin(low: Array, high: Array) -> Array:
+    """Return a point near rows with these bounds, whose subtraction from them rounds nothing."""
+    if _is_long(low):
+        return np.asarray((low >> 1) + (high >> 1) + ((low | high) & 1))
+    low, high = low.astype(np.float64), high.astype(np.float64)
+    # The difference of two floats is exact if neither is more than twice the other.
+    return np.where(high / 2 <= low, low, np.where(low / 2 >= high, high, 0))
+
+
+def moved(rows: Array, origin: Array) -> Array:
+    """Return ``rows - origin`` in float64. Long integers are subtracted first, to keep digits."""
+    if _is_long(rows):
+        return (rows - origin).astype(np.int64).astype(np.float64)  # unsigned ones wrap round
+    return np.subtract(rows, origin, dtype=np.float64)
+
+
+def rounding_of(rows: Array, origin: Array) -> float:
+    """Return the most that `moved` changes a value, as it does integers beyond 2**53."""
+    if not _is_long(rows):
+        return 0.0
+    gaps = (rows - origin).astype(np.int64)
+    rest = gaps % 2048  # without it, 53 bits hold the gap
+    return float(np.abs(gaps.astype(np.float64) - (gaps - rest) - rest).max())
+
+
+def _is_long(values: Array) -> bool:
+    return values.dtype.kind in "iu" and values.itemsize == 8

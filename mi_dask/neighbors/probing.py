@@ -17,6 +17,7 @@ from mi_dask.numeric import Array, compiled
 _SPREAD_WEIGHT = 0.4
 _WARMTH = 0.5  # in mean lags of the true neighbours' cells
 _NEAR = 1e4  # handicaps; up to that squared distance from the origin, float32 has digits enough
+_NEAR_IN_FLOAT64 = 1e12
 _FAR, _TINY = np.float32(1e30), np.float32(1e-30)
 
 
@@ -48,7 +49,14 @@ class Probing(NamedTuple):
         count, width = self.centres.shape
         origin = queries[len(queries) // 2]  # products around a near origin lose fewer digits
         queries, centres = queries - origin, self.centres - origin
-        is_near = np.vecdot(queries, queries).max() < _NEAR * np.quantile(self.handicaps, 0.1)
+        reach, handicap = np.vecdot(queries, queries).max(), np.quantile(self.handicaps, 0.1)
+        if queries.dtype == np.float64 and reach > _NEAR_IN_FLOAT64 * handicap:
+            from scipy.spatial.distance import cdist  # slow to import, and rarely needed
+
+            distances = np.full((len(queries), simd.padded(count)), _FAR)
+            distances[:, :count] = cdist(queries, centres, "sqeuclidean") + self.handicaps
+            return distances
+        is_near = reach < _NEAR * handicap
         left = np.ones((len(queries), width + 2), np.float32 if is_near else np.float64)
         right = np.zeros((simd.padded(count), width + 2), left.dtype)
         left[:, :width], right[:count, :width] = queries, centres

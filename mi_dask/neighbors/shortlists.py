@@ -15,7 +15,7 @@ import numpy as np
 
 from mi_dask import simd
 from mi_dask.neighbors.lists import MISSING
-from mi_dask.numeric import Array, compiled, inlined
+from mi_dask.numeric import Array, compiled, inlined, packed
 from mi_dask.simd import (
     LANES,
     PADDING,
@@ -39,7 +39,7 @@ class Cells(NamedTuple):
     panels: Array  # (panels, lines, 32): pairs of int16, their unit, and half the squared length
     numbers: Array  # (panels * 32,) of the rows
     bounds: Array  # each cell's first panel
-    centres: Array  # padded
+    centres: Array  # as `_terms` gives them
 
     @classmethod
     def of(cls, rows: Array, extras: Array, order: Array, bounds: Array, centres: Array) -> Self:
@@ -48,16 +48,25 @@ class Cells(NamedTuple):
         panels = simd.aligned_zeros((int(starts[-1]), (rows.shape[1] + 1) // 2 + 2, PADDING))
         panels[:, -1] = _FAR
         numbers = np.full(len(panels) * PADDING, MISSING, np.int32)
-        cells = cls(panels, numbers, starts, simd.pad_columns(centres))
-        _pack(rows, extras, order, bounds, *cells)
-        return cells
+        _pack(
+            rows, extras, order, bounds, panels, numbers, starts, packed(centres, rows.dtype.type)
+        )
+        return cls(panels, numbers, starts, _terms(centres, rows.itemsize // 4))
 
     def shortlists(self, queries: Array, probes: Array, length: int) -> Array:
         """The numbers of the `length` nearest rows in each query's `probes`, in any order.
 
         It is faster if the nearest cell comes first. MISSING ends a query's probes.
         """
-        return _shortlists(simd.pad_columns(queries), probes, length, *self)
+        return _shortlists(_terms(queries, self.centres.shape[1]), probes, length, *self)
+
+
+def _terms(rows: Array, count: int) -> Array:
+    """Return (rows, count, padded width) in float32: the rows, and then what that rounds off."""
+    terms = simd.pad_columns(np.broadcast_to(rows[:, None], (len(rows), count, rows.shape[1])))
+    if count == 2:
+        terms[:, 1, : rows.shape[1]] = rows - terms[:, 0, : rows.shape[1]]
+    return terms
 
 
 @compiled
@@ -77,7 +86,7 @@ def _pack(
             panel, lane = divmod(starts[cell] * PADDING + place, PADDING)
             squared = np.float32(0)
             for axis in range(rows.shape[1]):
-                squared += (rows[row, axis] - centres[cell, axis]) ** 2
+                squared += np.float32(rows[row, axis] - centres[cell, axis]) ** 2
             unit = _unit(squared)
             for axis in range(rows.shape[1]):
                 gap = centres[cell, axis] - rows[row, axis]
@@ -105,7 +114,7 @@ def _shortlists(
     scores = simd.scratch(len(queries), room)
     places = np.empty((len(queries), room), np.int32)
     counts, limits = np.zeros(len(queries), np.int64), np.full(len(queries), _FAR / 2, np.float32)
-    shorts = np.zeros((_QUERIES, queries.shape[1]), np.int16)
+    shorts = np.zeros((_QUERIES, queries.shape[2]), np.int16)
     shifted, (units, halves, margins) = shorts.view(np.float32), np.ones((3, _QUERIES), np.float32)
     products, hits = simd.scratch(_QUERIES, _SPAN), np.empty(_QUERIES * _SPAN, np.int64)
 
@@ -167,18 +176,28 @@ def _shift(
     halves: Array,
 ) -> None:
     """Products around a near origin lose fewer digits."""
-    width = queries.shape[1]
+    width = queries.shape[2]
     for i, query in enumerate(some):
         energy = splat(0)
         for lane in range(0, width, LANES):
-            gap = load(queries, query * width + lane) - load(centres, cell * width + lane)
+            gap = _gap(queries, query, centres, cell, lane)
             energy = multiply_add(gap, gap, energy)
         squared = simd.total(energy)
         units[i], halves[i] = _unit(squared), squared * np.float32(0.5)
         factor = splat(np.float32(1) / units[i])
         for lane in range(0, width, LANES):
-            gap = load(queries, query * width + lane) - load(centres, cell * width + lane)
+            gap = _gap(queries, query, centres, cell, lane)
             simd.store_shorts(shorts, i * width + lane, gap * factor)
+
+
+@inlined
+def _gap(queries: Array, query: int, centres: Array, cell: int, lane: int) -> Any:
+    _, terms, width = queries.shape
+    own, other = query * terms * width + lane, cell * terms * width + lane
+    gap = load(queries, own) - load(centres, other)
+    if terms == 2:
+        gap = gap - (load(centres, other + width) - load(queries, own + width))
+    return gap
 
 
 @inlined

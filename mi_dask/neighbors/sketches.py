@@ -28,7 +28,7 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, rows: Array, mean: Array, axes: Array) -> "Sketch":
-        sketch = cls.whole(np.empty((len(rows), axes.shape[1] + 1), np.float32))
+        sketch = cls.whole(np.empty((len(rows), axes.shape[1] + 1), rows.dtype))
         for span in spans_of(len(rows), max(_SKETCHED // len(mean), 1)):
             batch = rows[span] - mean
             own = cls.around(batch @ axes, np.vecdot(batch, batch))

@@ -86,6 +86,9 @@ class KernelSettings(BatchSettings):
     graph: Annotated[str | None, one_of("kernel", SEARCHES), Shown("|".join(SEARCHES))] = None
     """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
 
+    recall: Annotated[float, Field(gt=0, le=1), Shown("SHARE")] = 0.9
+    """The share of the true neighbours that the graph must hold."""
+
     part_rows: Annotated[Count, Field(ge=1000)] = 500_000
     """The most rows that a task searches, on average. It sets a worker's memory."""
 

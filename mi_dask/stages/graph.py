@@ -9,18 +9,24 @@ from upath import UPath
 
 from mi_dask.io.rows import Rows
 from mi_dask.neighbors.exact import recall
-from mi_dask.neighbors.graph import ENOUGH_RECALL, attempts, is_worth_trying
+from mi_dask.neighbors.graph import (
+    attempts,
+    can_end_exactly,
+    check_reached,
+    is_enough,
+    is_worth_trying,
+)
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.partition import Partition, plan_partition, sample_size
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
+from mi_dask.settings.common import KernelSettings
 from mi_dask.stages.graph_search import (
     Search,
     StoredNeighbors,
     search_exactly,
     search_in_parts,
-    set_aside,
 )
 from mi_dask.stages.samples import Fetched, fetch
 from mi_dask.stages.truth import Sample, find_truth
@@ -28,6 +34,7 @@ from mi_dask.stages.truth import Sample, find_truth
 _PILOT_NEIGHBORS = 10
 _PART_BYTES = 1 << 30
 _WORTH_SPLITTING = 100_000
+_SAMPLES = ("pilot", "check")
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,10 @@ class Graph:
     @property
     def lists(self) -> StoredNeighbors:
         return StoredNeighbors.open(self.stage.folder)
+
+    @property
+    def recall(self) -> float:
+        return float(self.stage.facts["recall"])
 
     @property
     def summary(self) -> Facts:
@@ -55,65 +66,89 @@ class _Pilot(NamedTuple):
     near: Array  # the same, with each query before its neighbours
 
 
-def build_graph(
-    run: Run, rows: Rows, identity: str, k: int, kernel: str | None, part_rows: int
-) -> Graph:
-    """Each row's `k` nearest others, or all others if there are fewer."""
-    k = min(k, len(rows) - 1)
-    part_rows = part_size(len(rows), rows.shape[1], k, part_rows)
-    ladder = attempts(kernel, len(rows))
+def build_graph(run: Run, rows: Rows, identity: str, k: int, settings: KernelSettings) -> Graph:
+    """Find each row's `k` nearest others, or all others if there are fewer.
 
-    def build(folder: UPath) -> Facts:
-        lists = StoredNeighbors.create(folder, len(rows), k, rows.layout)
-        if ladder[0][0] != "exact":
-            known, check = find_truth(run, rows, k, folder / SCRATCH / "sample")
-            pilot = _fetch_pilot(run, rows, known, part_rows, folder / SCRATCH / "pilot")
-        earlier, estimate = None, 0.0
-        for name, effort in ladder:
-            if not is_worth_trying(effort, estimate):
-                continue
-            search = Search(rows, lists, name, effort, run.seed, earlier)
-            if name == "exact":
-                sums, estimate, split = search_exactly(run.tasks, search), 1.0, {}
-                break
-            plan = partial(_plan, search, part_rows, pilot)
-            if not (planned := run.tasks.call("planning the graph's parts", plan)):
-                continue
-            partition = Partition(**planned)._replace(
-                centres=np.array(planned["centres"], np.float32)
-            )
-            sums, copies = search_in_parts(
-                run.tasks, search, partition, folder / SCRATCH / f"parts-{effort}"
-            )
-            split = {"parts": len(partition.centres), "copies": round(copies, 2)}
-            estimate = run.tasks.call("checking recall", partial(_recall, lists, check))
-            if estimate >= ENOUGH_RECALL:
-                break
-            run.tasks.progress.say(f"recall is {estimate:.3f}: searching harder")
-            earlier = set_aside(run.tasks, lists, folder / SCRATCH / f"found-{effort}")
-        means = (sums / len(rows)).tolist()
-        return {
-            "kernel": name,
-            "effort": effort,
-            "recall": estimate,
-            **split,
-            "mean_squared": means,
-        }
-
-    graph = Graph(run.stage("graph", [identity, k, ladder[0], part_rows, run.seed], build))
-    if graph.stage.facts["kernel"] != ladder[0][0]:
-        run.note(f"{ladder[0][0]} cannot reach a recall of 0.9 here, so the search was exact.")
-    return graph
+    Each attempt is a stage. The aim only decides where they end, so another aim repeats none.
+    """
+    count, width = rows.shape
+    k, aim = min(k, count - 1), settings.recall
+    part_rows = part_size(count, width * rows.dtype.itemsize, k, settings.part_rows)
+    approximate = attempts(settings.graph, count)[:-1]
+    tried: list[Stage] = []
+    graph = None
+    for kernel, effort in approximate:
+        if not is_worth_trying(effort, graph.recall if graph else 0):
+            continue
+        if graph:
+            run.tasks.progress.say(f"recall is {graph.recall:.3f}, aiming for {aim:g}")
+        first = tried[0].folder if tried else None
+        build = partial(_attempt, run, rows, k, part_rows, kernel, effort, first, graph)
+        inputs = [identity, k, kernel, effort, part_rows, run.seed, [s.identity for s in tried]]
+        tried.append(run.stage("graph", inputs, build))
+        graph = Graph(tried[-1]) if tried[-1].facts else graph
+        if graph and is_enough(graph.recall, aim):
+            return graph
+    if graph and not can_end_exactly(count, width):
+        check_reached(graph.recall, aim, count, width)
+        return graph
+    if approximate:
+        run.note(f"{kernel} cannot reach a recall of {aim:g} here, so the search is exact.")
+    return Graph(run.stage("graph", [identity, k, "exact"], partial(_exact, run, rows, k)))
 
 
-def search_bytes(width: int, k: int) -> int:
+def search_bytes(row_bytes: int, k: int) -> int:
     """What searching a part takes for each of its rows."""
-    return 8 * width + 36 * k
+    return 2 * row_bytes + 36 * k
 
 
-def part_size(rows: int, width: int, k: int, most: int) -> int:
-    fitting = max(_PART_BYTES // search_bytes(width, k), 1000)
+def part_size(rows: int, row_bytes: int, k: int, most: int) -> int:
+    fitting = max(_PART_BYTES // search_bytes(row_bytes, k), 1000)
     return min(most, fitting, max(rows // 2, _WORTH_SPLITTING))
+
+
+def _exact(run: Run, rows: Rows, k: int, folder: UPath) -> Facts:
+    search = Search(rows, StoredNeighbors.create(folder, rows, k), "exact", 0, run.seed)
+    return _facts(search, search_exactly(run.tasks, search), recall=1.0)
+
+
+def _attempt(
+    run: Run,
+    rows: Rows,
+    k: int,
+    part_rows: int,
+    kernel: str,
+    effort: int,
+    first: UPath | None,
+    earlier: Graph | None,
+    folder: UPath,
+) -> Facts:
+    """Add to an `earlier` graph. There are no facts if the rows cannot be split well enough."""
+    scratch = folder / SCRATCH
+    if first is None:
+        for name, sample in zip(
+            _SAMPLES, find_truth(run, rows, k, scratch / "sample"), strict=True
+        ):
+            sample.save(folder / name)
+    known, check = (Sample.load((first or folder) / name) for name in _SAMPLES)
+    pilot = _fetch_pilot(run, rows, known, part_rows, scratch / "pilot")
+    plan = partial(
+        _plan, rows, part_rows, pilot, effort, run.seed, not can_end_exactly(*rows.shape)
+    )
+    if not (planned := run.tasks.call("planning the graph's parts", plan)):
+        return {}
+    partition = Partition(**planned)._replace(centres=np.array(planned["centres"], rows.dtype))
+    lists = StoredNeighbors.create(folder, rows, k)
+    search = Search(rows, lists, kernel, effort, run.seed, earlier.lists if earlier else None)
+    sums, copies = search_in_parts(run.tasks, search, partition, scratch / "parts")
+    estimate = run.tasks.call("checking recall", partial(_recall, lists, check))
+    parts = len(partition.centres)
+    return _facts(search, sums, recall=estimate, parts=parts, copies=round(copies, 2))
+
+
+def _facts(search: Search, sums: Array, **figures: float) -> Facts:
+    means = (sums / len(search.rows)).tolist()
+    return {"kernel": search.kernel, "effort": search.effort, **figures, "mean_squared": means}
 
 
 def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: UPath) -> _Pilot:
@@ -126,17 +161,20 @@ def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: U
     return _Pilot(fetch(run.tasks, [rows], wanted, scratch), *places)
 
 
-def _plan(search: Search, part_rows: int, pilot: _Pilot) -> Facts | None:
+def _plan(
+    rows: Rows, part_rows: int, pilot: _Pilot, effort: int, seed: int, settle: bool
+) -> Facts | None:
     """As plain values, which the journal keeps: another processor might plan otherwise."""
     (pool,) = pilot.rows()
     partition = plan_partition(
         lambda count: pool[pilot.random[:count]],
-        len(search.rows),
+        len(rows),
         part_rows,
         pool[pilot.near[:, 0]],
         pool[pilot.near[:, 1:]],
-        search.effort,
-        search.stream("partition"),
+        effort,
+        random_stream(seed, f"partition at effort {effort}"),
+        settle=settle,
     )
     return partition and partition._asdict() | {"centres": partition.centres.tolist()}
 

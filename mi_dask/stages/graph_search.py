@@ -8,7 +8,7 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.io import storage
-from mi_dask.io.rows import Layout, Rows
+from mi_dask.io.rows import Rows
 from mi_dask.neighbors.graph import ALONE, search_part
 from mi_dask.neighbors.lists import MISSING, Neighbors
 from mi_dask.neighbors.partition import Partition
@@ -23,10 +23,10 @@ class StoredNeighbors(NamedTuple):
     squared: Rows
 
     @classmethod
-    def create(cls, folder: UPath, rows: int, k: int, layout: Layout) -> Self:
+    def create(cls, folder: UPath, rows: Rows, k: int) -> Self:
         return cls(
-            Rows.create(folder / "indices", (rows, k), np.int32, layout),
-            Rows.create(folder / "squared", (rows, k), np.float32, layout),
+            Rows.create(folder / "indices", (len(rows), k), np.int32, rows.layout),
+            Rows.create(folder / "squared", (len(rows), k), rows.dtype, rows.layout),
         )
 
     @classmethod
@@ -36,6 +36,9 @@ class StoredNeighbors(NamedTuple):
     @property
     def k(self) -> int:
         return self.indices.shape[1]
+
+    def empty(self, queries: int) -> Neighbors:
+        return Neighbors.empty(queries, self.k, self.squared.dtype)
 
     def read(self, spans: list[slice]) -> Neighbors:
         return Neighbors(self.indices.join(spans), self.squared.join(spans))
@@ -53,16 +56,6 @@ class Search:
     effort: int
     seed: int
     earlier: StoredNeighbors | None = None  # what other attempts have found
-
-    def stream(self, purpose: str, *numbers: int) -> np.random.Generator:
-        return random_stream(self.seed, f"{purpose} at effort {self.effort}", *numbers)
-
-
-def set_aside(tasks: Tasks, lists: StoredNeighbors, scratch: UPath) -> StoredNeighbors:
-    """A copy. A task that rewrote the lists which it reads could not be repeated."""
-    copy = StoredNeighbors.create(scratch, len(lists.indices), lists.k, lists.indices.layout)
-    tasks.map("keeping what was found", partial(_copy, lists, copy), lists.indices.blocks())
-    return copy
 
 
 def search_exactly(tasks: Tasks, search: Search) -> Array:
@@ -98,10 +91,6 @@ def search_in_parts(
     return sums, float(sizes.sum() / len(rows))
 
 
-def _copy(lists: StoredNeighbors, copy: StoredNeighbors, block: slice) -> None:
-    copy.write(block.start, lists.read([block]))
-
-
 def _deal(rows: Rows, partition: Partition, copies: Runs, work: tuple[int, slice]) -> None:
     number, block = work
     values = rows[block]
@@ -114,12 +103,12 @@ def _search_part(
     search: Search, effort: float, copies: Runs, lists: Runs, work: tuple[int, list[slice]]
 ) -> None:
     number, spans = work
-    rng, k = search.stream("part", number), search.output.k
+    rng, k = random_stream(search.seed, f"part at effort {search.effort}", number), search.output.k
     originals = copies.columns[1].join(spans)
     found = search_part(copies.columns[0].join(spans), k, search.kernel, effort, rng)
     found = Neighbors(originals[found.indices], found.squared)
     if found.indices.shape[1] < k:  # a tiny part has shorter lists
-        short, found = found, Neighbors.empty(len(originals), k)
+        short, found = found, search.output.empty(len(originals))
         found.merge(short)
     lists.write(number, originals // search.rows.layout.block, [*found, originals])
 
@@ -127,7 +116,7 @@ def _search_part(
 def _merge(search: Search, lists: Runs, work: tuple[slice, list[slice]]) -> Array:
     block, spans = work
     indices, squared, originals = lists.read(spans)
-    found = Neighbors.empty(block.stop - block.start, search.output.k)
+    found = search.output.empty(block.stop - block.start)
     found.merge(Neighbors(indices, squared), originals - block.start)
     if search.earlier:
         found.merge(search.earlier.read([block]))
@@ -135,14 +124,14 @@ def _merge(search: Search, lists: Runs, work: tuple[slice, list[slice]]) -> Arra
 
 
 def _search_block(search: Search, block: slice) -> Array:
-    return _complete(search, block, Neighbors.empty(block.stop - block.start, search.output.k))
+    return _complete(search, block, search.output.empty(block.stop - block.start))
 
 
 def _complete(search: Search, block: slice, found: Neighbors) -> Array:
     """Search all rows for the lists that are not full, and store the block's lists."""
     if len(gaps := found.gaps()):
         queries = search.rows.take(block.start + gaps)
-        exact = Neighbors.empty(len(gaps), search.output.k)
+        exact = search.output.empty(len(gaps))
         for other in search.rows.blocks():
             exact.scan(queries, search.rows[other], other.start, own_indices=block.start + gaps)
         found.indices[gaps], found.squared[gaps] = exact

@@ -65,7 +65,7 @@ class _Scalers:
 
 
 def options_of(settings: MetricSettings) -> Options:
-    names = ("neighbors", "scaling", "manifold", "solver", "graph", "seed")
+    names = ("neighbors", "scaling", "manifold", "solver", "graph", "seed", "recall")
     return Options(**{name: getattr(settings, name) for name in names})
 
 

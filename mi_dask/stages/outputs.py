@@ -23,7 +23,7 @@ _NAMES_PER_CHUNK = 65_536
 def publish_graph(run: Run, graph: Graph, unit: float) -> None:
     lists, facts = graph.lists, {key: graph.stage.facts[key] for key in ("kernel", "recall")}
     shape, layout = lists.indices.shape, lists.indices.layout
-    precision = np.float32 if 1e-30 < unit < 1e30 else np.float64
+    precision = lists.squared.dtype if 1e-30 < unit < 1e30 else np.float64
     with _publishing(run, "graph.zarr", facts) as draft:
         indices = Rows.create(draft / "indices", shape, np.int32, layout)
         distances = Rows.create(draft / "distances", shape, precision, layout)

@@ -56,12 +56,12 @@ def sum_for_metric(
 ) -> tuple[Scatters, Facts]:
     """By the solver in the settings. The facts are the graph's, if there is one."""
     if settings.solver == "eigenfunction":
-        if unused := sorted({"graph", "manifold", "neighbors"} & settings.model_fields_set):
+        if unused := sorted(
+            {"graph", "manifold", "neighbors", "recall"} & settings.model_fields_set
+        ):
             run.note(f"the eigenfunction solver has no graph, so --{unused[0]} has no effect.")
         return sum_over_eigenfunctions(run, views), {}
-    graph = build_graph(
-        run, views.source, views.source_identity, max(neighbors), settings.graph, settings.part_rows
-    )
+    graph = build_graph(run, views.source, views.source_identity, max(neighbors), settings)
     return sum_over_graph(run, views, graph, settings.manifold, neighbors), {"graph": graph.summary}
 
 

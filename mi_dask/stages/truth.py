@@ -14,6 +14,7 @@ from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.run import Run
 
 _PILOT_ROWS = 600
+_COLUMNS = ("rows", "indices", "squared")
 
 
 class Sample(NamedTuple):
@@ -21,6 +22,15 @@ class Sample(NamedTuple):
 
     indices: Array
     truth: Neighbors
+
+    def save(self, folder: UPath) -> None:
+        for name, values in zip(_COLUMNS, (self.indices, *self.truth), strict=True):
+            save(folder / name, values)
+
+    @classmethod
+    def load(cls, folder: UPath) -> "Sample":
+        indices, *truth = (load(folder / name) for name in _COLUMNS)
+        return cls(indices, Neighbors(*truth))
 
 
 def find_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
@@ -42,7 +52,7 @@ def _store_rows(rows: Rows, indices: Array, path: UPath) -> None:
 
 
 def _scan_block(rows: Rows, queries: UPath, indices: Array, k: int, block: slice) -> Neighbors:
-    found = Neighbors.empty(len(indices), k)
+    found = Neighbors.empty(len(indices), k, rows.dtype)
     found.scan(load(queries), rows[block], block.start, own_indices=indices)
     return found
 

@@ -67,6 +67,8 @@ def test_mistakes_are_named():
         MetricImitation(scaling="wieghted").fit(target, source)
     with pytest.raises(ValueError, match="30, 29"):
         MetricImitation().fit(target, source[1:])
+    with pytest.raises(InputError, match="recall must be"):
+        MetricImitation(recall=90).fit(target, source)
     source[11, 3] = np.nan
     with pytest.raises(ValueError, match="row 11 of y"):
         MetricImitation().fit(target, source)
@@ -82,3 +84,11 @@ def test_a_source_with_nothing_to_teach_leaves_the_target_as_it_is():
     target, source, _ = two_views(200)
     embedded = MetricImitation().fit_transform(target, np.random.default_rng(0).permutation(source))
     np.testing.assert_allclose(pdist(embedded), pdist(target))
+
+
+def test_a_source_of_tight_clusters_far_apart_teaches_its_own_neighbours():
+    target, source, _ = two_views(200)
+    sides = np.where(np.arange(200) % 2, 1.0, -1.0)[:, None]
+    learner = MetricImitation(5, scaling="unit", ridge=0.01, normalize_source=False)
+    near, far = (learner.fit(target, source + gap * sides).eigenvalues_ for gap in (100, 1e10))
+    np.testing.assert_allclose(far, near, rtol=1e-3)

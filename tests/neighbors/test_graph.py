@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from support import checked_recall, manifold
 
+from mi_dask.errors import InputError
 from mi_dask.neighbors.cells import CellIndex
+from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.kmeans import assign, group, kmeans
+from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.partition import plan_partition
 
 KERNELS = [pytest.param("nndescent", marks=pytest.mark.slow), "cells", "exact"]  # it compiles
@@ -47,8 +50,21 @@ def test_signless_kmeans_takes_opposite_points_as_one():
     np.testing.assert_allclose(np.abs(kmeans(rows, 1, rng, signless=True)), [[3, 4]], atol=0.01)
 
 
-def test_no_partition_is_offered_when_neighbours_never_meet():
+def test_a_partition_in_which_neighbours_never_meet_is_a_last_resort():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(4000, 8)).astype(np.float32)
     opposite = -rows[:50, None]
     assert plan_partition(lambda _: rows, len(rows), 400, rows[:50], opposite, 0, rng) is None
+    assert plan_partition(lambda _: rows, len(rows), 400, rows[:50], opposite, 0, rng, settle=True)
+
+
+def test_a_long_exact_search_is_not_started_in_memory_either(monkeypatch):
+    monkeypatch.setattr("mi_dask.neighbors.graph._EXACT_UP_TO", 0)
+    monkeypatch.setattr("mi_dask.neighbors.graph._PRODUCTS_IN_A_CORE_HOUR", 1)
+    rows, rng = manifold(1100), np.random.default_rng(0)
+    poor = nearest(rows, rows, 20, own_indices=np.arange(1100))
+    poor = Neighbors(poor.indices[:, 5:15], poor.squared[:, 5:15])
+    monkeypatch.setattr("mi_dask.neighbors.graph.search_part", lambda *_: poor)
+    with pytest.raises(InputError, match=r"recall is 0\.500, short of 0\.9,"):
+        build_graph(rows, 10, "cells", rng)
+    assert build_graph(rows, 10, "cells", rng, 0.5)[1] == 0.5

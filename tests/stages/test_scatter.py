@@ -9,6 +9,7 @@ from mi_dask.io.rows import Layout, Rows
 from mi_dask.metric.eigenfunction import fit_eigenfunctions
 from mi_dask.metric.solve import solve
 from mi_dask.numeric import in_memory
+from mi_dask.settings.common import KernelSettings
 from mi_dask.stages import scatter
 from mi_dask.stages.graph import build_graph
 from mi_dask.stages.scatter import ALL, TRAINING, Views, sum_over_eigenfunctions, sum_over_graph
@@ -46,7 +47,7 @@ def test_the_chunked_solver_equals_a_dense_solve(run, views, manifold, delivered
     if delivered:
         monkeypatch.setattr(scatter, "_MOST_GATHERED", 4000)
         monkeypatch.setattr(scatter, "_BLOCKS_READ_DIRECTLY", 0)
-    graph = build_graph(run, views.source, "source", 12, None, 10**6)
+    graph = build_graph(run, views.source, "source", 12, KernelSettings())
     scatters = sum_over_graph(run, views, graph, manifold, [12, 5])
 
     for k, which, rows in [(12, ALL, slice(None)), (5, TRAINING, ~HELD)]:

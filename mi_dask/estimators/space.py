@@ -16,9 +16,9 @@ from mi_dask.metric.embedding import Embedding
 from mi_dask.numeric import Array
 
 
-def checked_rows(values: ArrayLike, width: int) -> Array:
-    rows = np.atleast_2d(np.asarray(values, np.float32))
-    if rows.ndim != 2 or rows.shape[1] != width or not np.isfinite(rows).all():
+def checked_rows(values: ArrayLike, width: int, dtype: type = np.float32) -> Array:
+    rows: Array = np.atleast_2d(np.asarray(values, dtype))
+    if rows.ndim != 2 or rows.shape[1] != width or not np.isfinite(rows.astype(np.float32)).all():
         raise InputError(f"give rows of {width} finite values, not an array of {rows.shape}.")
     return rows
 
@@ -43,7 +43,8 @@ class StoredSpace(ABC):
 
     def embed(self, features: ArrayLike) -> Array:
         """Points for rows of raw target features, which stand side by side in their order."""
-        rows = checked_rows(features, self.width)
+        is_single = np.can_cast(np.asarray(features).dtype, np.float32)
+        rows = checked_rows(features, self.width, np.float32 if is_single else np.float64)
         return self._embedding(np.split(rows, self._ends[:-1], axis=1))
 
     @abstractmethod

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 from upath import UPath
 
 from mi_dask.features.catalogue import Recipe
@@ -49,6 +50,8 @@ class Supply:
         self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
         recipes = {f.recipe.name: f.recipe for f in features if f.recipe and not f.array}
         arrays = {str(f.array): f.array for f in features if f.array}
+        for notice in filter(None, map(UserArray.notice, arrays.values())):
+            run.note(notice)
         self._digests = {name: _digest(run, array) for name, array in arrays.items()}
         self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
         self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []
@@ -78,12 +81,16 @@ class Supply:
 
     def columns(self, name: str, features: Sequence[Feature], rows: Array) -> Columns:
         widths = [self.width(feature) for feature in features]
-        layout = Layout.of(len(rows), 4 * sum(widths))
+        # Values far from 0 need their float64 until they have been centred.
+        types = [f.array.precision if f.array else np.dtype(np.float32) for f in features]
+        layout = Layout.of(len(rows), np.result_type(*types).itemsize * sum(widths))
 
         def build(folder: UPath) -> Facts:
             work = []
             for number, (feature, width) in enumerate(zip(features, widths, strict=True)):
-                output = Rows.create(folder / str(number), (len(rows), width), np.float32, layout)
+                output = Rows.create(
+                    folder / str(number), (len(rows), width), types[number], layout
+                )
                 whole = feature.array and not feature.array.sliceable
                 for span in [slice(0, len(rows))] if whole else output.blocks():
                     work.append((output, span.start, self._reader(feature, rows[span])))
@@ -131,12 +138,17 @@ class Supply:
 
 
 def derive_rows(
-    run: Run, name: str, columns: Columns, function: Callable[[list[Array]], Array], inputs: object
+    run: Run,
+    name: str,
+    columns: Columns,
+    function: Callable[[list[Array]], Array],
+    inputs: object,
+    dtype: DTypeLike = np.float32,
 ) -> tuple[str, Rows]:
     """A stage that stores ``function(features)`` for every row, and its identity."""
 
     def build(folder: UPath) -> Facts:
-        write_derived(run, f"computing the {name}", columns, function, folder / "rows")
+        write_derived(run, f"computing the {name}", columns, function, folder / "rows", dtype)
         return {}
 
     stage = run.stage(name, [columns.identity, inputs], build)
@@ -144,10 +156,15 @@ def derive_rows(
 
 
 def write_derived(
-    run: Run, label: str, columns: Columns, function: Callable[[list[Array]], Array], path: UPath
+    run: Run,
+    label: str,
+    columns: Columns,
+    function: Callable[[list[Array]], Array],
+    path: UPath,
+    dtype: DTypeLike = np.float32,
 ) -> Rows:
     width = function(columns.at(np.zeros(1, int))).shape[1]
-    output = Rows.create(path, (len(columns), width), np.float32, columns.rows[0].layout)
+    output = Rows.create(path, (len(columns), width), dtype, columns.rows[0].layout)
     work = [(output, b.start, partial(_apply, function, columns, b)) for b in output.blocks()]
     run.tasks.map(label, _copy, work)
     return output

@@ -61,8 +61,8 @@ class UserArray:
         )
 
     def at(self, indices: Array) -> Array:
-        """The rows at any `indices`, as float32."""
-        rows = np.empty((len(indices), self.shape[1]), np.float32)
+        """The rows at any `indices`, in the array's precision."""
+        rows = np.empty((len(indices), self.shape[1]), self.precision)
         for start, piece in self.stream(slice(int(indices.min()), int(indices.max()) + 1), indices):
             inside = (indices >= start) & (indices < start + len(piece))
             wanted = piece[indices[inside] - start]

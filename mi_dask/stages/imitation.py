@@ -88,7 +88,8 @@ def learn_embedding(
 
     widest = _WIDEST_FOR_EIGENFUNCTIONS if settings.solver == "eigenfunction" else None
     joined = partial(_source_rows, sample.unit_source, widest)
-    source_id, source = derive_rows(run, "source-rows", sample.source, joined, joined.args)
+    dtype = np.result_type(*(rows.dtype for rows in sample.source.rows))
+    source_id, source = derive_rows(run, "source-rows", sample.source, joined, joined.args, dtype)
     prepared = partial(prepare, scalers)
     target_id, target = derive_rows(run, "target-rows", sample.target, prepared, chosen.identity)
     views = Views(target_id + source_id, source_id, source, target)

@@ -92,7 +92,7 @@ def compact(source: Array) -> Array:
     """
     middle, typical = middle_of(source)
     ranges = source.max(axis=0) - source.min(axis=0)
-    check_range("the source", ranges, typical)
+    check_range("the source", ranges, typical, source.dtype)
     rows = source - middle
     rows /= ranges.max() or 1
     if rows.dtype == np.float64 and crowded_share(rows, _CROWDED) > FEW_CROWDED:

@@ -47,14 +47,17 @@ def can_end_exactly(rows: int, width: int) -> bool:
     return rows <= _EXACT_UP_TO or _exact_hours(rows, width) <= 1
 
 
-def check_reached(estimate: float, aim: float, rows: int, width: int) -> None:
-    """Refuse a graph that only an exact search, which would take too long, can bring to its aim."""
+def check_reached(estimate: float, aim: float, rows: int, width: int, options: str = "") -> None:
+    """Refuse a graph that only an exact search, which would take too long, can bring to its aim.
+
+    The `options` make the next run find this one's work.
+    """
     if estimate < aim:
         reached = math.floor(1000 * estimate) / 1000
         raise InputError(
             f"the graph's recall is {reached:.3f}, short of {aim:g}, and an exact search of "
             f"{rows:,} rows would take some {math.ceil(_exact_hours(rows, width)):,} core-hours. "
-            f"Accept this graph with --recall {reached:g}, or ask for --graph exact."
+            f"Accept this graph with --recall {reached:g}{options}, or ask for --graph exact."
         )
 
 

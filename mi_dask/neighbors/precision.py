@@ -1,5 +1,7 @@
 """How many digits a search needs, and moving rows so that it loses none of them."""
 
+from typing import Any
+
 import numpy as np
 
 from mi_dask.errors import InputError
@@ -7,6 +9,7 @@ from mi_dask.numeric import Array
 
 _SAMPLE, _PILOT_ROWS = 255, 64
 WIDEST_RANGE = 1e12  # in typical distances; beyond it, their squares would underflow in float32
+_WIDEST_IN_FLOAT64 = 1e17
 FEW_CROWDED = 0.02  # of the rows
 
 
@@ -22,9 +25,10 @@ def middle_of(rows: Array) -> tuple[Array, float]:
     return middle, float(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 0.0
 
 
-def check_range(name: str, ranges: Array, typical: float) -> None:
+def check_range(name: str, ranges: Array, typical: float, dtype: np.dtype[Any]) -> None:
     """`ranges` are each column's largest value less its smallest."""
-    if typical and ranges.max() > WIDEST_RANGE * typical:
+    widest = _WIDEST_IN_FLOAT64 if dtype == np.float64 else WIDEST_RANGE
+    if typical and ranges.max() > widest * typical:
         raise InputError(
             f"column {ranges.argmax()} of {name} spans {ranges.max():.3g}, where rows typically "
             f"differ by {typical:.3g}. If that is a marker for missing data, remove its rows."

@@ -70,7 +70,7 @@ def import_array(run: Run, array: UserArray, k: int, *, unit_length: bool) -> Im
     summary = run.tasks.fold("checking the array", summarise, spans, _Summary.then)
     origin = exact_origin(summary.low, summary.high)
     halves = moved(summary.high, origin) / 2 - moved(summary.low, origin) / 2
-    check_range(str(array), 2 * halves, summary.typical)
+    check_range(str(array), 2 * halves, summary.typical, array.precision)
     unit = float(2.0 ** np.frexp(halves.max())[1])  # a power of two, so that it rounds nothing
     is_fine = summary.parallel > FEW_CROWDED * count or summary.smallest < unit / WIDEST_RANGE
     dtype = np.float64 if is_fine else array.precision

@@ -1,5 +1,6 @@
 """The neighbour graph of stored rows, searched harder until its recall is enough."""
 
+import shlex
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.io.rows import Rows
+from mi_dask.io.storage import redact
 from mi_dask.neighbors.exact import recall
 from mi_dask.neighbors.graph import (
     attempts,
@@ -90,7 +92,8 @@ def build_graph(run: Run, rows: Rows, identity: str, k: int, settings: KernelSet
         if graph and is_enough(graph.recall, aim):
             return graph
     if graph and not can_end_exactly(count, width):
-        check_reached(graph.recall, aim, count, width)
+        # By default, another aim would have a folder of its own.
+        check_reached(graph.recall, aim, count, width, f" --out {shlex.quote(redact(run.folder))}")
         return graph
     if approximate:
         run.note(f"{kernel} cannot reach a recall of {aim:g} here, so the search is exact.")

@@ -67,7 +67,7 @@ def test_a_long_exact_search_is_not_started_unasked(search):
         InputError, match=r"recall is 0\.9\d+, short of 1, .* 94 core-hours"
     ) as stop:
         search(NOISE, **IN_PARTS, recall=1)
-    reached = float(re.search(r"--recall ([\d.]+), or ask for --graph exact", str(stop.value))[1])
+    reached = float(re.search(r"--recall ([\d.]+) --out \S+/run, or ask", str(stop.value))[1])
     report, indices, distances = search(NOISE, **IN_PARTS, recall=reached)
     assert computed(report) == []
     assert checked_recall(NOISE, indices, distances) == pytest.approx(reached, abs=0.01)
@@ -97,7 +97,7 @@ def test_the_stated_recall_is_that_on_the_users_float64(search, kernel, width, s
         (clusters(100, 3, 1e-7), "euclidean"),  # most neighbours lie in another cluster
         (clusters(600, 3, 1e-5).astype("f4"), "euclidean"),
         (
-            (abs(manifold(600)) * np.where(np.arange(600) % 3, 1, 1e-25)[:, None]).astype("f4"),
+            (abs(manifold(600)) * np.where(np.arange(600) % 4, 1, 1e-25)[:, None]).astype("f4"),
             "euclidean",
         ),
         (clusters(600, 3, 1e-6), "unit"),
@@ -127,6 +127,11 @@ def test_timestamps_keep_every_digit(search, start):
     gaps = rng.integers(0, 1000, 300) + rng.integers(0, 2, 300) * 10**9
     _, _, distances = search(start + gaps.astype(start.dtype), neighbors=5)
     np.testing.assert_array_equal(distances, np.sort(abs(gaps - gaps[:, None]))[:, 1:6])
+
+
+def test_bursts_in_their_order_are_not_taken_for_markers(search):
+    times = np.arange(2100) * 3 + (np.arange(2100) >= 2048) * 8 * 10**15
+    assert search(times, neighbors=2)[2][[7, 2070]].tolist() == [[3, 3], [3, 3]]
 
 
 def test_integers_beyond_float64_are_refused_only_if_that_blurs_neighbours(search):

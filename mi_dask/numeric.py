@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from mi_dask.machine_code import MachineCode
+
 Array: TypeAlias = NDArray[Any]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -31,8 +33,9 @@ def in_memory(*columns: Array) -> Total:
 
 def compiled(function: _Function) -> _Function:
     """Compile an inner loop. It runs on one thread, without the GIL: Dask does the threading."""
-    jit = numba.njit(nogil=True, cache=True, fastmath=_FASTMATH, error_model="numpy")
-    return cast(_Function, jit(function))
+    loop: Any = numba.njit(nogil=True, fastmath=_FASTMATH, error_model="numpy")(function)
+    loop._cache = MachineCode(function)  # as `cache=True` does, with numba's own class
+    return cast(_Function, loop)
 
 
 def inlined(function: _Function) -> _Function:

@@ -3,8 +3,6 @@
 The compiler vectorises simple loops by itself, but it will not keep a tile of a matrix product in
 registers. These few operations let a loop do so, and LLVM lowers them for any processor. Arrays
 are contiguous and indexed as if flat. Nothing checks bounds.
-
-Numba's cache does not notice a change to this file. Delete the `__pycache__` folders after one.
 """
 
 import math

@@ -1,7 +1,4 @@
-"""Sorted neighbour lists, and the compiled loops that fill and merge them.
-
-The loops share one file because numba's cache notices changes only in a function's own file.
-"""
+"""Sorted neighbour lists, and the compiled loops that fill and merge them."""
 
 from typing import Any, NamedTuple
 

@@ -5,8 +5,6 @@ a bisection finds a tighter bound, which costs far less than keeping a heap.
 
 The products are of int16. Each row is scaled to the longest length that cannot overflow them, so
 they are good to about five digits.
-
-The loops share one file because numba's cache notices changes only in a function's own file.
 """
 
 from typing import Any, NamedTuple, Self

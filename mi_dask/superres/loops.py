@@ -3,8 +3,6 @@
 A patch is a `start` in a flat array, and its values lie at `taps` from there, so nothing is copied
 out of the image. Each patch is computed alone and in a fixed order of additions: a result does not
 depend on how the image was tiled.
-
-The loops share one file because numba's cache notices changes only in a function's own file.
 """
 
 import numpy as np

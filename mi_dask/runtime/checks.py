@@ -12,6 +12,7 @@ from upath import UPath
 
 from mi_dask.errors import RunError
 from mi_dask.io.storage import explaining, read_json, redact
+from mi_dask.source import source_digest
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +37,9 @@ _WORKER_SECONDS = 60
 
 def versions() -> dict[str, str]:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return {"python": python} | {name: metadata.version(name) for name in PACKAGES}
+    installed = {name: metadata.version(name) for name in PACKAGES}
+    # Two checkouts share a version number, as does a worker that was started before an upgrade.
+    return {"python": python, **installed, "mi-dask source": source_digest()}
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,10 @@ def check_here(requirements: Requirements) -> None:
     """Every task calls this too, for workers that join later. Only a pass is remembered."""
     own = versions()
     for name, wanted in requirements.versions:
-        if own[name] != wanted:
+        if own.get(name) != wanted:
             raise RunError(
-                f"it has {name} {own[name]}, and the client {wanted}. Install the same on both."
+                f"it has {name} {own.get(name)}, and the client {wanted}. Install the same on "
+                "both, and restart the workers."
             )
     with explaining(requirements.status.parent):
         if (read_json(requirements.status) or {}).get("job") != requirements.job:

@@ -18,7 +18,7 @@ from mi_dask.runtime.journal import Journal
 from mi_dask.runtime.plan import UnfinishedError
 from mi_dask.runtime.status import Monitor
 from mi_dask.runtime.tasks import Tasks
-from mi_dask.source import source_digest
+from mi_dask.source import code_digest
 
 Facts = dict[str, Any]
 
@@ -61,10 +61,11 @@ class Run:
     ) -> Stage:
         """Have `build` fill a folder, unless it already has for these `inputs`.
 
-        `inputs` is a JSON value holding all that the result depends on, apart from the code.
+        `inputs` is a JSON value holding all that the result depends on, apart from the code and
+        the seed.
         """
         home = self.folder / ("model" if in_model else "stages")
-        folder = home / f"{name}-{fingerprint([source_digest(), inputs])}"
+        folder = home / f"{name}-{fingerprint([code_digest(), self.seed, inputs])}"
         if met := next((stage for stage in self.stages if stage.folder == folder), None):
             return met
         record = storage.read_json(folder / RECORD)
@@ -138,7 +139,7 @@ class Run:
 
     def _build(self, folder: UPath, build: Callable[[UPath], Facts]) -> Facts:
         """Goes on from the journal of an earlier try, if there is one."""
-        started, journal = time.perf_counter(), Journal(folder / SCRATCH / "journal")
+        started, journal = time.perf_counter(), Journal(folder / SCRATCH / "journal", self.folder)
         resumed = bool(storage.file_sizes(journal.folder)) and not (folder / RECORD).exists()
         if not resumed:
             storage.remove(journal.folder)  # first, so that it never vouches for half a folder

@@ -89,7 +89,7 @@ class Tasks:
         if self.client is None or not items:
             results = self._run_here([partial(function, item) for item in items])
             return [reduce(combine, results)] if combine else list(results)
-        entries = self._journal.next_step(len(items)) if self._journal else [None] * len(items)
+        entries = self._journal.next_step(function, items) if self._journal else [None] * len(items)
         # Bound, so that Dask does not search the items for keys and tasks of its own.
         calls = [partial(_apply, item, entry) for item, entry in zip(items, entries, strict=True)]
 

@@ -40,12 +40,12 @@ def interrupted_stage(run, calls):
 
 
 @pytest.mark.parametrize(
-    ("lost", "repeated"), [(None, 0), ("scratch/journal/1-2-of-4", 1), ("rows/c.1", 4)]
+    ("lost", "repeated"), [(None, 0), ("scratch/journal/1-*-2", 1), ("rows/c.1", 4)]
 )
 def test_resuming_a_stage_repeats_only_what_was_lost(run, tmp_path, lost, repeated):
     build, folder = interrupted_stage(run, tmp_path / "calls")
     if lost:
-        (folder / lost).unlink()
+        next(folder.glob(lost)).unlink()
     assert run.stage("long", None, build).facts == {"total": 12}
     assert Rows.open(folder / "rows")[0:8].tolist() == list(range(8))
     assert len(list((tmp_path / "calls").iterdir())) == 4 + repeated

@@ -11,6 +11,7 @@ from mi_dask import GraphSettings, InputError, RunError, SrSettings
 from mi_dask.errors import DamagedError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import redact, write_json
+from mi_dask.runtime import checks
 from mi_dask.runtime.checks import check_workers
 from mi_dask.runtime.folder import check_outside, run_folder
 from mi_dask.runtime.job import Job, open_run
@@ -29,6 +30,13 @@ def test_a_stage_is_reused_until_its_inputs_change(run):
     stages = [replace(run, stages=[]).stage("a", key, build) for key in "xxy"]
     assert [stage.reused for stage in stages] == [False, True, False]
     assert stages[0].facts == stages[1].facts == {"answer": [4, 2]}
+
+
+def test_a_stage_is_not_reused_with_another_seed_or_other_code(run, monkeypatch):
+    run.stage("a", None, build)
+    assert not replace(run, stages=[], seed=1).stage("a", None, build).reused
+    monkeypatch.setattr("mi_dask.runtime.run.code_digest", lambda: "upgraded")
+    assert not replace(run, stages=[]).stage("a", None, build).reused
 
 
 def test_an_unfinished_or_incomplete_stage_is_rebuilt(run):
@@ -113,6 +121,13 @@ def test_a_worker_that_cannot_see_the_run_is_named(client):
     write_json(job.folder / "status.json", {"job": "mine"})
     with pytest.raises(RunError, match=r"worker tls://127\.0\.0\.1:\d+: it cannot see"):
         check_workers(client, job.requirements("mine"))
+
+
+def test_a_worker_with_other_source_under_the_same_version_is_named(run, monkeypatch):
+    monkeypatch.setattr(checks, "source_digest", lambda: "edited")
+    requirements = job_in(run.folder).requirements(run.monitor.status.job)
+    with pytest.raises(RunError, match=r"it has mi-dask source \w+, and the client edited"):
+        check_workers(run.tasks.client, requirements)
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):

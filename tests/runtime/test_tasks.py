@@ -1,5 +1,6 @@
 import os
 import uuid
+from functools import partial
 
 import numpy as np
 import pytest
@@ -36,6 +37,31 @@ def test_a_large_function_does_not_travel_with_each_task(client, tmp_path):
 def test_a_large_function_is_folded_and_journalled(client, run, tmp_path, count):
     (arrivals := tmp_path / "arrivals").mkdir()
     tasks, folder = Tasks(client, Progress()), run.folder / "journal"
-    for function in (heavy(arrivals), lambda _: 1 / 0):  # the journal spares the second
-        with tasks.keeping(Journal(folder)):
-            assert tasks.fold("adding", function, range(count)) == count * (count - 1) / 2
+    with tasks.keeping(Journal(folder, run.folder)):
+        assert tasks.fold("adding", heavy(arrivals), range(count)) == count * (count - 1) / 2
+    for entry in folder.iterdir():
+        entry.write_text("[1.0]")
+    with tasks.keeping(Journal(folder, run.folder)):
+        assert tasks.fold("adding", heavy(arrivals), range(count)) == count
+
+
+def test_the_journal_answers_only_for_the_same_task_after_the_same_steps(client, run, tmp_path):
+    cell = tmp_path / "cell"
+
+    def write(factor, number):
+        cell.write_text(str(factor * number))
+
+    def read(_):
+        return float(cell.read_text())
+
+    def attempt(factor, number):
+        tasks = Tasks(client, Progress())
+        with tasks.keeping(Journal(run.folder / "journal", run.folder)):
+            tasks.map("writing", partial(write, factor), [number])
+            return tasks.map("reading", read, [None])[0], read(None)
+
+    assert [attempt(*one) for one in [(1, 2), (1, 3), (5, 3), (1, 2)]] == [
+        (value, value) for value in (2, 3, 15, 2)
+    ]
+    cell.write_text("0")
+    assert attempt(1, 2) == (2, 0)

@@ -40,10 +40,13 @@ def _parameter(name: str, field: FieldInfo, *, positional: bool) -> click.Parame
     if positional:
         count = -1 if shown.repeats else 1
         return click.Argument([name], required=False, nargs=count, metavar=shown.metavar)
-    text = field.description or ""
+    text, flag = field.description or "", "--" + name.replace("_", "-")
+    if field.annotation is bool:
+        return click.Option(
+            [flag], is_flag=True, default=None, help=text
+        )  # None yields to a config
     if field.default not in (None, ()) and not field.is_required():
         text += f"  [default: {_as_typed(field.default)}]"
-    flag = "--" + name.replace("_", "-")
     return click.Option([flag], metavar=shown.metavar, multiple=shown.repeats, help=text)
 
 

@@ -13,7 +13,6 @@ from mi_dask.estimators.space import StoredSpace, checked_rows
 from mi_dask.io.collection_models import POINTS, ROWS, CollectionModel
 from mi_dask.io.models import checking, open_manifest
 from mi_dask.io.records import load_record
-from mi_dask.io.rows import Rows
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
 
@@ -24,11 +23,11 @@ class ImageIndex(StoredSpace):
     """The model in `run`. It reads each cell of points when first needed, and keeps it."""
 
     def __init__(self, run: str | PathLike[str]) -> None:
-        model, manifest = open_manifest(fspath(run), "imitate")
+        model, manifest, hold = open_manifest(fspath(run), "imitate")
         with checking(model):
             folder = model / manifest["folder"]
             self._model = load_record(folder, CollectionModel)
-            self._points, self._rows = Rows.open(folder / POINTS), Rows.open(folder / ROWS)[:]
+            self._points, self._rows = hold.rows(folder, POINTS), hold.rows(folder, ROWS)[:]
             reader = self._points.keeping_reader()
             self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
             super().__init__(folder, self._model.recipes, self._model.embedding, self._points)

@@ -1,17 +1,18 @@
 """The model of a `rank` run."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from os import PathLike, fspath
 
 import numpy as np
+from upath import UPath
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.estimators.space import StoredSpace
+from mi_dask.io.holds import Hold
 from mi_dask.io.models import checking, open_manifest
 from mi_dask.io.ranking_models import POINTS, RankingModel, ranker_folder
 from mi_dask.io.records import load_record
-from mi_dask.io.rows import Rows
 from mi_dask.io.tables import tidy_word
 from mi_dask.numeric import Array
 from mi_dask.ranking.ranker import METHODS, Ranker
@@ -19,14 +20,14 @@ from mi_dask.ranking.ranker import METHODS, Ranker
 
 class RankModel(StoredSpace):
     def __init__(self, run: str | PathLike[str]) -> None:
-        model, manifest = open_manifest(fspath(run), "rank")
+        model, manifest, hold = open_manifest(fspath(run), "rank")
         with checking(model):
             folder = model / manifest["folder"]
-            stored, self._points = load_record(folder, RankingModel), Rows.open(folder / POINTS)
+            stored, self._points = load_record(folder, RankingModel), hold.rows(folder, POINTS)
             super().__init__(folder, stored.recipes, stored.embedding, self._points)
             self.method: str = max(manifest["methods"], key=METHODS.index)
         self.attributes, self.embedding = stored.attributes, stored.embedding
-        self._load = cache(lambda number: load_record(ranker_folder(folder, number), Ranker))
+        self._load = cache(partial(_load_ranker, hold, folder))
 
     def points_of(self, rows: Sequence[int] | Array) -> Array:
         return self._points.at(np.asarray(rows, int))
@@ -46,3 +47,8 @@ class RankModel(StoredSpace):
                 "this run learned no ITML metric. Run `rank` with --method local-itml."
             )
         return self.ranker(attribute).margins(self.points_of, method or self.method, lefts, rights)
+
+
+def _load_ranker(hold: Hold, folder: UPath, number: int) -> Ranker:
+    with hold.reading(folder) as place:
+        return load_record(ranker_folder(place, number), Ranker)

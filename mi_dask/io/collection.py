@@ -1,8 +1,10 @@
 """The rows that a job works on: images, or only names where arrays stand for them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,16 +15,20 @@ from mi_dask.io.storage import redact, resolve
 from mi_dask.io.tables import TextTable, tidy_name
 from mi_dask.numeric import Array
 
+_NUMBER = re.compile("[0-9]+")
+
 
 @dataclass(frozen=True)
 class Collection:
     name: str
     names: Sequence[str]
     files: Sequence[ImageFile] | None = None
+    by_name: bool = False  # whether the rows were sorted, because the user gave no order
 
     @classmethod
     def of(cls, images: ImageSet) -> Self:
-        return cls(images.name, [file.name for file in images.files], images.files)
+        names = [file.name for file in images.files]
+        return cls(images.name, names, images.files, by_name=not images.is_list)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -34,12 +40,20 @@ class Collection:
     def joined(self, files: Sequence[ImageFile]) -> tuple["Collection", Array]:
         """With those of `files` added that it lacks, and the row of each of them."""
         new = [file for file in files if str(file) not in self._by_path]
-        both = Collection(self.name, [*self.names, *map(str, new)], [*(self.files or ()), *new])
+        names, all_files = [*self.names, *map(str, new)], [*(self.files or ()), *new]
+        both = Collection(self.name, names, all_files, self.by_name)
         return both, np.array([both._by_path[str(file)] for file in files], np.int64)
 
     @property
     def paths(self) -> list[str] | None:
         return None if self.files is None else [str(file) for file in self.files]
+
+    @cached_property
+    def out_of_numeric_order(self) -> tuple[str, str] | None:
+        """Return two names, such as 10.png and 2.png, that sorting by number would swap."""
+        names = self.names if self.by_name else ()
+        padded = ((_NUMBER.sub(lambda n: n[0].zfill(255), name), name) for name in names)
+        return next(((a[1], b[1]) for a, b in pairwise(padded) if a[0] > b[0]), None)
 
     def rows_in(self, table: TextTable, cells: Sequence[tuple[int, str]]) -> Array:
         """The row of the image that each cell names. All that are missing go in one error."""

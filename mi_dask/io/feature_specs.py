@@ -4,15 +4,17 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from upath import UPath
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.features.catalogue import EDITION, SETS, Recipe, built_in_names
 from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.io.arrays import UserArray, is_array_name, open_array
 from mi_dask.io.collection import Collection
+from mi_dask.io.holds import Hold
 from mi_dask.io.listing import ImageFile
 from mi_dask.io.models import checking, job_of, load_names, open_manifest
 from mi_dask.io.records import load_record
@@ -36,16 +38,23 @@ class Feature:
     array: UserArray | None = None
     images: tuple[list[str], list[str] | None] | None = None  # the array's names and paths
     stamps: Sequence[Stamp] = ()  # of those files
+    run: UPath | None = None  # of `mi-dask features`
+    hold: Hold | None = field(default=None, compare=False)  # on that run's rows
+
+    @property
+    def origin(self) -> str:
+        """Return what the user would call its stored rows."""
+        return f"{redact(self.run)}:{self.label}" if self.run else str(self.array)
 
     def collection(self) -> Collection | None:
         """The images that a run of `mi-dask features` described."""
-        if not (self.images and self.array):
+        if not (self.images and self.run):
             return None
         names, paths = self.images
         files = [
             ImageFile(name, locate(path)) for name, path in zip(names, paths or (), strict=False)
         ]
-        return Collection(self.array.path.parent.parent.name, names, files or None)
+        return Collection(self.run.name, names, files or None, by_name=names == sorted(names))
 
     def rows_for(self, collection: Collection) -> Array:
         """The stored row of each image, or -1 where there is none."""
@@ -54,6 +63,12 @@ class Feature:
                 raise InputError(
                     f"{self.array} has {self.array.shape[0]:,} rows, and {collection.name} has "
                     f"{len(collection):,}. Give one row for each."
+                )
+            if self.array and (pair := collection.out_of_numeric_order):
+                raise InputError(
+                    f"cannot tell which image each row of {self.array} belongs to: by name "
+                    f"{pair[0]} comes before {pair[1]}, and by number after it. Give IMAGES as a "
+                    ".txt list of the images in the order of the rows."
                 )
             return np.arange(len(collection))
         names, paths = self.images
@@ -69,7 +84,7 @@ class Feature:
             rows = np.array([place.get(key, -1) for key in wanted or ()], np.int64)
             if (rows >= 0).any():
                 return rows
-        raise InputError(f"{self.array} has no row for any image of {collection.name}.")
+        raise InputError(f"{self.origin} has no row for any image of {collection.name}.")
 
 
 def parse_features(specs: Sequence[str]) -> list[Feature]:
@@ -119,12 +134,13 @@ def _parse(spec: str) -> list[Feature]:
 
 
 def _published(run: str, wanted: str) -> list[Feature]:
-    model, manifest = open_manifest(run, "features")
+    model, manifest, hold = open_manifest(run, "features")
     with checking(model):
         folder, labels = model / manifest["folder"], manifest["features"]
-    group = read_json(model.parent / FEATURES_GROUP / "zarr.json") or {}
-    if group.get("attributes", {}).get("model") != manifest["folder"]:
-        raise InputError(f"{redact(run)} is unfinished. Run its `mi-dask features` command again.")
+        if "rows" in manifest:
+            arrays = {label: model / manifest["rows"] / str(n) for n, label in enumerate(labels)}
+        else:
+            arrays = _in_group(run, model.parent / FEATURES_GROUP, manifest["folder"], labels)
     if wanted and wanted not in labels:
         raise unknown(f"feature of {redact(run)}:", wanted, labels)
     images = load_names(folder)
@@ -133,9 +149,18 @@ def _published(run: str, wanted: str) -> list[Feature]:
         Feature(
             label,
             load_record(folder / array_name(label), Recipe),
-            open_array(str(model.parent / FEATURES_GROUP / array_name(label))),
+            open_array(str(arrays[label])),
             images,
             stamps,
+            model.parent,
+            hold,
         )
         for label in ([wanted] if wanted else labels)
     ]
+
+
+def _in_group(run: str, group: UPath, folder: str, labels: Sequence[str]) -> dict[str, UPath]:
+    """Return the arrays of a model of format 1, which has no rows of its own."""
+    if (read_json(group / "zarr.json") or {}).get("attributes", {}).get("model") != folder:
+        raise InputError(f"{redact(run)} is unfinished. Run its `mi-dask features` command again.")
+    return {label: group / array_name(label) for label in labels}

@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from pydantic import BaseModel
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError
+from mi_dask.io.holds import Hold
 from mi_dask.io.models import checking, load_metric, open_manifest, save_metric
 from mi_dask.io.records import load_record, save_record
 from mi_dask.io.rows import Rows, load, save
@@ -42,21 +44,26 @@ class StoredModel:
     method: str
     folders: tuple[UPath, ...]
     offered: tuple[str, ...] = ()  # all the methods of its model
+    hold: Hold | None = field(default=None, compare=False)  # None for a job's own stages
 
     @property
     def identity(self) -> list[str]:
         return [f"x{self.scale}", self.method, *(folder.name for folder in self.folders)]
 
     def load(self) -> Model:
-        if self.method in FROM_EXAMPLES:
+        hold = self.hold or Hold(())
+        with ExitStack() as stack:
+            places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
+            if self.method not in FROM_EXAMPLES:
+                return replace(load_cascade(self.scale, places), ensemble=self.method == "ensemble")
             with checking(self.folders[0]):
-                return load_examples(self.folders[0])
-        return replace(load_cascade(self.scale, self.folders), ensemble=self.method == "ensemble")
+                rows = (hold.rows(self.folders[0], name) for name in (POINTS, MEMORIES))
+                return load_examples(places[0], *rows)
 
 
 def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
     """The `wanted` method, or else the best that the model has for everyday use."""
-    folder, manifest = open_manifest(spec, "sr")
+    folder, manifest, hold = open_manifest(spec, "sr")
     methods, scale = manifest.get("methods"), manifest.get("scale")
     known = [m for m in (wanted, *_BEST_FIRST) if isinstance(methods, dict) and m in methods]
     if not known or scale not in SCALES:
@@ -70,7 +77,7 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
     if not folders and known[0] != "bicubic":
         raise DamagedError(redact(folder))
-    return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]))
+    return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold)
 
 
 def save_router(folder: UPath, router: Router) -> None:
@@ -142,16 +149,16 @@ def save_examples(
     write_json(folder / "method.json", method.model_dump())
 
 
-def load_examples(folder: UPath) -> ExampleModel:
+def load_examples(folder: UPath, points: Rows, memories: Rows) -> ExampleModel:
     """The training patches stay in the store, and stream past each batch of queries."""
     method = _Method(**read_json(folder / "method.json"))
-    read = Rows.open(folder / POINTS).forward_reader()
+    read = points.forward_reader()
     return ExampleModel(
         method.scale,
         load(folder / "projection"),
         load_metric(folder / "metric") if method.metric else None,
         CellIndex(load(folder / "centres"), load(folder / "bounds"), read, signless=True),
         predictor_for(load(folder / "regressors") if method.regressors else None),
-        Rows.open(folder / MEMORIES).pool,
+        memories.pool,
         method.flat,
     )

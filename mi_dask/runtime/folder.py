@@ -7,11 +7,11 @@ from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.io import storage
+from mi_dask.io.holds import RECORD
+from mi_dask.io.models import FOLDER_NAME
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.status import CANCEL, STATUS
 from mi_dask.settings.common import BatchSettings
-
-RECORD = "stage.json"
 
 _MARKER = "run.json"
 _HOMES = ("stages", "model")
@@ -25,13 +25,27 @@ _OWNED = (
     "graph.zarr",
     "features.zarr",
 )
-_STAGE_FOLDER = re.compile(r"[a-z0-9-]+-[0-9a-f]{16}")
-_WHERE = set(BatchSettings.model_fields) - {"seed"}  # settings that change no result
+_WHERE = {*BatchSettings.model_fields, "overwrite"} - {"seed"}  # settings that change no result
+
+# The settings of release 0.1.0. Later ones count only when they are changed, so that a command
+# finds its run again after an upgrade.
+_METRIC = "graph part_rows manifold solver scaling neighbors"
+_ALWAYS_COUNTED = {
+    "sr": f"{_METRIC} train test scale patches method blur noise jpeg train_small test_small",
+    "features": "images features landmarks",
+    "imitate": f"{_METRIC} distance images target source sample method",
+    "evaluate": f"{_METRIC} distance images target source labels dataset method protocol repeats",
+    "rank": f"{_METRIC} distance images train test dataset annotations features method cost "
+    "analogies components landmarks source unlabelled sample imitation",
+    "graph": "graph part_rows array neighbors distance",
+}
 
 
 def run_folder(settings: BatchSettings, *words: str) -> UPath:
     """Where the run goes. Default names differ with the settings, so no run replaces another."""
-    digest = fingerprint(settings.model_dump(exclude=_WHERE))[:6]
+    counted = {"seed", *_ALWAYS_COUNTED.get(settings.command, "").split()}
+    values = settings.model_dump(exclude=_WHERE, exclude_defaults=True)
+    digest = fingerprint(values | settings.model_dump(include=counted))[:6]
     name = re.sub(r"[^\w.]+", "-", "-".join([settings.command, *words])[:80], flags=re.ASCII)
     return storage.locate(settings.out or f"runs/{name}-{digest}")
 
@@ -71,7 +85,7 @@ def stage_folders(folder: UPath) -> list[UPath]:
     found = (
         path for home in _HOMES if (folder / home).is_dir() for path in (folder / home).iterdir()
     )
-    return [path for path in found if _STAGE_FOLDER.fullmatch(path.name)]
+    return [path for path in found if FOLDER_NAME.fullmatch(path.name)]
 
 
 def finished_stages(folder: UPath) -> set[str]:

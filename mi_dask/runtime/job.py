@@ -24,6 +24,7 @@ from mi_dask.runtime.run import Run
 from mi_dask.runtime.status import ACTIVE, STATUS, Status, monitoring, read_status
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.settings.common import BatchSettings
+from mi_dask.settings.runs import ModelSettings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -126,7 +127,8 @@ def open_run(
                 monitor.say(f"run folder: {storage.redact(job.folder)}")
                 tasks.requirements = job.requirements(status.job)
                 check_workers(reached, tasks.requirements)
-            run = Run(job.folder, tasks, settings.seed, monitor, started)
+            overwrites = isinstance(settings, ModelSettings) and settings.overwrite
+            run = Run(job.folder, tasks, settings.seed, monitor, started, overwrites)
             _warn_of_little_room(job, monitor)
             try:
                 yield run

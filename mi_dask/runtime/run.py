@@ -10,9 +10,10 @@ from upath import UPath
 
 from mi_dask.errors import DamagedError
 from mi_dask.io import storage
-from mi_dask.io.models import MANIFEST, write_manifest
+from mi_dask.io.holds import RECORD, remove_unless_held
+from mi_dask.io.models import folders_in, stored_manifest, write_manifest
 from mi_dask.io.rows import all_whole, arrays_among, is_intact
-from mi_dask.runtime.folder import RECORD, stage_folders
+from mi_dask.runtime.folder import stage_folders
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.journal import Journal
 from mi_dask.runtime.plan import UnfinishedError
@@ -47,6 +48,7 @@ class Run:
     seed: int
     monitor: Monitor | None = None  # None in a dry run
     started: float = field(default_factory=time.perf_counter)
+    overwrites: bool = False  # whether the user lets it drop what it holds
     stages: list[Stage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -111,7 +113,7 @@ class Run:
         self.monitor.confirm()
 
     def stored_model(self) -> Facts:
-        return storage.read_json(self.folder / "model" / MANIFEST) or {}
+        return stored_manifest(self.folder)
 
     def publish_model(self, job: str, content: Facts) -> None:
         if not self.is_dry:
@@ -119,15 +121,15 @@ class Run:
             write_manifest(self.folder / "model", job, content)
 
     def drop_superseded(self) -> None:
-        """Delete other versions of this job's stages, and what the model no longer names."""
+        """Delete other versions of this job's stages, and what neither model nor reader needs."""
         self.before_replacing()
-        current = {stage.identity for stage in self.stages}
+        current = {stage.folder for stage in self.stages}
+        current |= {self.folder / "model" / name for name in folders_in(self.stored_model())}
         names = {stage.name for stage in self.stages}
-        manifest = json.dumps(self.stored_model())
         for folder in stage_folders(self.folder):
             replaced = folder.parent.name == "model" or folder.name.rpartition("-")[0] in names
-            if replaced and folder.name not in current and folder.name not in manifest:
-                storage.remove(folder)
+            if replaced and folder not in current:
+                remove_unless_held(folder)
 
     def forget(self, damaged: str) -> None:
         """Have the next run rebuild the stage that holds a damaged array."""
@@ -161,13 +163,14 @@ class Run:
 
 
 def _files(folder: UPath) -> dict[str, int]:
-    """Without what a task that outlived its job may have left."""
+    """Without what a file manager, or a task that outlived its job, may have left."""
     return {
         name: size
         for name, size in storage.file_sizes(folder).items()
         if name != RECORD
         and not name.startswith(SCRATCH)
-        and not name.endswith((".draft", ".partial"))
+        and not name.endswith(".partial")
+        and not name.rpartition("/")[2].startswith(".")
     }
 
 

@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mi_dask.settings.common import BatchSettings, MetricSettings, Settings
+from mi_dask.settings.common import MetricSettings, Settings
 from mi_dask.settings.fields import (
     METHOD_LIST,
     AsPath,
@@ -14,7 +14,7 @@ from mi_dask.settings.fields import (
     some_of,
 )
 from mi_dask.settings.graph import Distance
-from mi_dask.settings.runs import RunFolder
+from mi_dask.settings.runs import ModelSettings, RunFolder
 
 Imitation = Literal["auto", "mi", "mi-kernel"]
 Method = Literal["target", "source", "mi", "mi-kernel", "regression", "cca", "kiss", "lmnn", "mlr"]
@@ -26,7 +26,7 @@ Landmarks = Annotated[str | None, AsPath, Shown("CSV|MODEL.dat", is_path=True)]
 Sheet = Annotated[str | None, AsPath, Shown("FILE.html", is_path=True)]
 
 
-class FeaturesSettings(BatchSettings):
+class FeaturesSettings(ModelSettings):
     """Extract features of images, and write them to RUN/features.zarr.
 
     Other commands take that RUN wherever they take a feature.
@@ -63,7 +63,7 @@ class TwoViewSettings(SourceSettings):
     """The expensive features to imitate."""
 
 
-class ImitateSettings(TwoViewSettings):
+class ImitateSettings(TwoViewSettings, ModelSettings):
     """Learn to imitate expensive features with cheap ones, and index a collection.
 
     Without IMAGES, the target and the source are arrays.

@@ -14,7 +14,7 @@ from mi_dask.settings.fields import (
     one_of,
     some_of,
 )
-from mi_dask.settings.runs import RunFolder
+from mi_dask.settings.runs import ModelSettings, RunFolder
 
 Method = Literal["global", "local", "local-itml"]
 Dataset = Literal["osr", "pubfig", "zap50k-1", "zap50k-2", "lfw10"]
@@ -23,7 +23,7 @@ Imitation = Literal["mi-kernel", "mi"]
 Pairs = Annotated[str | None, AsPath, Shown("PAIRS", is_path=True)]
 
 
-class RankSettings(SourceSettings):
+class RankSettings(SourceSettings, ModelSettings):
     """Learn to rank images by attributes, from a table of compared pairs.
 
     PAIRS is a CSV with the columns attribute, left, right and relation: two image names, and

@@ -1,9 +1,14 @@
 from typing import Annotated
 
-from mi_dask.settings.common import Settings
+from mi_dask.settings.common import BatchSettings, Settings
 from mi_dask.settings.fields import AsPath, Shown
 
 RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
+
+
+class ModelSettings(BatchSettings):
+    overwrite: bool = False
+    """Go on even if the run then loses its model, a method, an attribute or images."""
 
 
 class StatusSettings(Settings):

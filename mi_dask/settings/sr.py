@@ -13,6 +13,7 @@ from mi_dask.settings.fields import (
     range_within,
     some_of,
 )
+from mi_dask.settings.runs import ModelSettings
 
 Method = Literal[
     "bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi", "anchored", "cascade", "ensemble"
@@ -27,7 +28,7 @@ FROM_EXAMPLES = ("jor-mi", "jor", "neighbors-mi", "neighbors")  # the best first
 IN_LAYERS = {"fast": "anchored", "good": "cascade", "best": "ensemble"}
 
 
-class SrSettings(MetricSettings):
+class SrSettings(MetricSettings, ModelSettings):
     """Learn to enlarge images, and score each method on test images.
 
     Example: mi-dask sr --train T91 --test Set5 --test Set14 --patches 5e6

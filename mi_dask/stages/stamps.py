@@ -40,7 +40,7 @@ def refuse_edited(run: Run, collection: Collection, features: Sequence[Feature])
         for (file, old), new in zip(known, stamps_of(run, known), strict=True):
             if old and new and old[1] != new[1]:
                 raise InputError(
-                    f"{file} has changed since {feature.array} was extracted. Run that "
+                    f"{file} has changed since {feature.origin} was extracted. Run that "
                     "`mi-dask features` command again."
                 )
 

@@ -8,6 +8,7 @@ import pytest
 from upath import UPath
 
 from mi_dask import GraphSettings, InputError, RunError, SrSettings
+from mi_dask.cli.main import COMMANDS
 from mi_dask.errors import DamagedError
 from mi_dask.io.rows import load, save
 from mi_dask.io.storage import redact, write_json
@@ -48,6 +49,8 @@ def test_an_unfinished_or_incomplete_stage_is_rebuilt(run):
         run.stage("a", None, fail)
     stage = run.stage("a", None, build)
     assert not stage.reused
+    (stage.folder / ".DS_Store").write_text("litter")
+    assert replace(run, stages=[]).stage("a", None, build).reused
     (stage.folder / "values" / "c.0").unlink()
     assert not replace(run, stages=[]).stage("a", None, build).reused
     assert load(stage.folder / "values")[4] == 4
@@ -95,6 +98,28 @@ def test_a_folder_that_is_not_this_jobs_is_refused(run, client, tmp_path):
 def test_default_folders_differ_with_results_and_not_with_the_cluster():
     assert run_folder(SrSettings(workers=1)) == run_folder(SrSettings(workers=2))
     assert run_folder(SrSettings(seed=1)) != run_folder(SrSettings(seed=2))
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ({"patches": "5e4"}, "sr-f3b3f0"),
+        ({"images": "a"}, "features-8d185c"),
+        ({"images": "a", "seed": 1}, "imitate-9b7bdb"),
+        ({"images": "a", "labels": "folders"}, "evaluate-89ac38"),
+        ({"images": "a", "train": "b.csv"}, "rank-5301e3"),
+        ({"array": "a.npy"}, "graph-3757eb"),
+    ],
+)
+def test_default_folders_are_those_of_the_first_release(words, name):
+    (kind,) = (kind for kind in COMMANDS if kind.command == name.partition("-")[0])
+
+    class Later(kind):
+        novelty: float = 0.5
+
+    allowed = {"overwrite": True} if "overwrite" in kind.model_fields else {}
+    assert run_folder(Later(**words, **allowed)).name == name
+    assert run_folder(Later(**words, novelty=1)).name != name
 
 
 def test_results_combine_in_their_order_whichever_ends_first(run):

@@ -3,6 +3,7 @@
 Each task stores one segment for each feature: its rows, and then the keys of their images.
 """
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from upath import UPath
 
-from mi_dask.errors import DamagedError
+from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.features.catalogue import Recipe
 from mi_dask.features.sift import learn_codebook
 from mi_dask.io import storage
@@ -22,13 +23,16 @@ from mi_dask.io.listing import ImageFile, built_in_photographs
 from mi_dask.io.pictures import extract, read_picture
 from mi_dask.io.rows import load, save
 from mi_dask.numeric import Array
-from mi_dask.runtime.identity import fingerprint
+from mi_dask.registry import CHEAP_FEATURES
+from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.runtime.tasks import batches
+from mi_dask.source import code_digest
 
-_VERSION = 1  # of decoding
 _KEYS = "keys.json"
 _BATCH = 128
+
+_checked: set[str] = set()  # the caches that this process has proved fit to fill
 
 
 class _Place(NamedTuple):
@@ -71,9 +75,7 @@ def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
     """Also makes the recipe ready: fetches its network, or learns its codebook."""
     if recipe.words and recipe.codebook is None:
         recipe = replace(recipe, codebook=_codebook(run, recipe.words))
-    digest, width = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
-    identity = fingerprint([_VERSION, recipe.name, digest])
-    name = f"{array_name(recipe.name.rpartition('/')[2])}-{identity}"
+    digest, width, name = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
     cache = FeatureCache(replace(recipe, stamp=digest), width, _home(run) / name, {}, {})
     sizes = storage.file_sizes(cache.folder)
     segments = sorted(path.removesuffix("/" + _KEYS) for path in sizes if path.endswith(_KEYS))
@@ -83,6 +85,12 @@ def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
         if record and sizes.get(f"{segment}/rows/c.0.0", 0) >= 4 * width * len(record["keys"]):
             cache.add(segment, record)
     return cache
+
+
+def identify(recipe: Recipe) -> str:
+    """Return a fingerprint of all that a recipe holds."""
+    values = vars(recipe).items()
+    return fingerprint({k: digest_of(v) if isinstance(v, np.ndarray) else v for k, v in values})
 
 
 def fill_caches(
@@ -132,12 +140,26 @@ def fill_caches(
 
 
 def drop_stale(run: Run, caches: Sequence[FeatureCache], keys: Sequence[str]) -> None:
-    """Delete the segments that hold none of the current images."""
+    """Delete what other code extracted, and the segments whose images have all been edited.
+
+    Images that are not in the collection may come back, so theirs go only if the user overwrites.
+    """
+    current, paths = set(keys), {key.partition("-")[0] for key in keys}
     for cache in () if run.is_dry else caches:
-        live = {cache.places[key].segment for key in keys if key in cache.places}
-        for segment in cache.costs.keys() - live:
+        live = {
+            place.segment
+            for key, place in cache.places.items()
+            if key in current or not (run.overwrites or key.partition("-")[0] in paths)
+        }
+        stale = [cache.folder / segment for segment in cache.costs.keys() - live]
+        # Release 0.1.0 named no code.
+        recipe, unnamed = cache.folder.stem, re.escape(_short_name(cache.recipe)) + "-[0-9a-f]{16}"
+        for other in _home(run).iterdir() if _home(run).is_dir() else ():
+            same = other.stem == recipe or re.fullmatch(unnamed, other.name)
+            stale += [other] if same and other.name != cache.folder.name else []
+        for folder in stale:
             run.before_replacing()
-            storage.remove(cache.folder / segment)
+            storage.remove(folder)
 
 
 class _Batch(NamedTuple):
@@ -164,14 +186,30 @@ def _learn(words: int) -> Array:
     return learn_codebook(map(read_picture, built_in_photographs().files), words)
 
 
-def _try_out(recipe: Recipe) -> tuple[str, int]:
-    return recipe.digest(), recipe.width()
+def _try_out(recipe: Recipe) -> tuple[str, int, str]:
+    digest = recipe.digest()
+    return digest, recipe.width(), _folder_name(recipe, digest)
+
+
+def _folder_name(recipe: Recipe, digest: str) -> str:
+    """Name a cache by its recipe, and then by the code that decodes images and follows that."""
+    modules = [extract.__module__]
+    if function := CHEAP_FEATURES.get(recipe.name):
+        modules.append(function.partition(":")[0])
+    # Installing one extra must not cost the features that do without it.
+    unused = ("torch", "transformers") * (not recipe.is_deep) + ("dlib",) * (not recipe.detector)
+    code = code_digest(*modules, apart_from=unused)
+    return f"{_short_name(recipe)}-{identify(replace(recipe, stamp=digest))}.{code}"
+
+
+def _short_name(recipe: Recipe) -> str:
+    return array_name(recipe.name.rpartition("/")[2])
 
 
 def _keys(files: Sequence[ImageFile]) -> list[str]:
     def key(file: ImageFile) -> str:
         try:
-            return fingerprint(file.version())
+            return f"{fingerprint(str(file))}-{fingerprint(file.version())}"
         except FileNotFoundError:
             if file.was_there:
                 raise
@@ -185,7 +223,17 @@ def _records(folder: UPath, segments: Sequence[str]) -> list[Facts | None]:
 
 
 def _extract(batch: _Batch) -> tuple[str, list[Facts], dict[str, str]]:
+    for recipe, folder in batch.outputs:
+        if folder.name not in _checked and folder.name != _folder_name(recipe, recipe.digest()):
+            raise RunError(
+                f"it has other weights or libraries for {recipe.name} than the job began with. "
+                "Give all machines the same, and restart the workers."
+            )
+        _checked.add(folder.name)
     found = extract([recipe for recipe, _ in batch.outputs], batch.files)
+    for file, before, after in zip(batch.files, batch.keys, _keys(batch.files), strict=True):
+        if before != after:
+            raise InputError(f"{file} changed during the run. Run the command again.")
     keys = [batch.keys[place] for place in found.readable]
     segment, records = fingerprint(keys), []
     for (_, folder), rows, seconds in zip(batch.outputs, found.rows, found.seconds, strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -40,6 +41,13 @@ class Columns:
         return [rows.at(indices) for rows in self.rows]
 
 
+class _Content(NamedTuple):
+    """What an array held when it was hashed."""
+
+    digest: str
+    checksums: Array  # of each row
+
+
 class Supply:
     """Provides features for the rows of one collection, decoding each image at most once."""
 
@@ -52,7 +60,7 @@ class Supply:
         arrays = {str(f.array): f.array for f in features if f.array}
         for notice in filter(None, map(UserArray.notice, arrays.values())):
             run.note(notice)
-        self._digests = {name: _digest(run, array) for name, array in arrays.items()}
+        self._contents = {name: _content(run, array) for name, array in arrays.items()}
         self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
         self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []
 
@@ -79,7 +87,10 @@ class Supply:
             feature_cache.drop_stale(self._run, list(self._caches.values()), self._keys)
         return [self._complete(features, rows) for features, rows in needs]
 
-    def columns(self, name: str, features: Sequence[Feature], rows: Array) -> Columns:
+    def columns(
+        self, name: str, features: Sequence[Feature], rows: Array, *, keep: bool = False
+    ) -> Columns:
+        """Store the features of some rows. With `keep` they are a part of the run's model."""
         widths = [self.width(feature) for feature in features]
         # Values far from 0 need their float64 until they have been centred.
         types = [f.array.precision if f.array else np.dtype(np.float32) for f in features]
@@ -97,7 +108,8 @@ class Supply:
             self._run.tasks.map(f"collecting the {name}", _copy, work)
             return {}
 
-        stage = self._run.stage(name, [self._identity(f, rows) for f in features], build)
+        inputs = [self._identity(feature, rows) for feature in features]
+        stage = self._run.stage(name, inputs, build, in_model=keep)
         stored = (Rows.open(stage.folder / str(number)) for number in range(len(features)))
         return Columns(stage.identity, tuple(stored))
 
@@ -120,20 +132,27 @@ class Supply:
         offered = np.isin(rows, self.offered(features))
         for row in rows[~offered].tolist():
             lacking = next(f for f in features if f.array and self._stored[id(f)][row] < 0)
-            self._run.skip(self._collection.names[row], f"it has no row in {lacking.array}")
+            self._run.skip(self._collection.names[row], f"it has no row in {lacking.origin}")
         rows = rows[offered]
         for cache in filter(None, map(self._cache_of, features)):
             rows = rows[np.array([self._keys[row] in cache.places for row in rows.tolist()], bool)]
         return rows
 
-    def _identity(self, feature: Feature, rows: Array) -> list[str]:
+    def _identity(self, feature: Feature, rows: Array) -> list[object]:
         if cache := self._cache_of(feature):
             return [cache.folder.name, fingerprint([self._keys[row] for row in rows.tolist()])]
-        return [self._digests[str(feature.array)], digest_of(self._stored[id(feature)][rows])]
+        digest, stored = self._contents[str(feature.array)].digest, self._stored[id(feature)][rows]
+        return [
+            digest,
+            digest_of(stored),
+            feature.recipe and feature_cache.identify(feature.recipe),
+        ]
 
     def _reader(self, feature: Feature, rows: Array) -> _Reader:
         if feature.array:
-            return partial(feature.array.at, self._stored[id(feature)][rows])
+            stored = self._stored[id(feature)][rows]
+            checksums = self._contents[str(feature.array)].checksums[stored]
+            return partial(_read_unchanged, feature.array, stored, checksums)
         return self._caches[_name(feature)].reader([self._keys[row] for row in rows.tolist()])
 
 
@@ -174,14 +193,29 @@ def _name(feature: Feature) -> str:
     return feature.recipe.name if feature.recipe else feature.label
 
 
-def _digest(run: Run, array: UserArray) -> str:
-    return fingerprint(
-        run.tasks.map(f"checking {array.path.name}", partial(_hash, array), array.spans())
-    )
+def _content(run: Run, array: UserArray) -> _Content:
+    found = run.tasks.map(f"checking {array.path.name}", partial(_hash, array), array.spans())
+    digests, checksums = zip(*(piece for span in found for piece in span), strict=True)
+    return _Content(fingerprint(digests), np.concatenate(checksums))
 
 
-def _hash(array: UserArray, span: slice) -> str:
-    return fingerprint([digest_of(piece) for _, piece in array.stream(span)])
+def _hash(array: UserArray, span: slice) -> list[_Content]:
+    pieces = (np.ascontiguousarray(piece, array.precision) for _, piece in array.stream(span))
+    return [_Content(digest_of(piece), _checksums(piece)) for piece in pieces]
+
+
+def _checksums(rows: Array) -> Array:
+    """Return 64 bits for each row: its words times odd random numbers, added up."""
+    words = rows.view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
+    return np.asarray(np.einsum("ij,j->i", words, factors))
+
+
+def _read_unchanged(array: UserArray, indices: Array, checksums: Array) -> Array:
+    """Refuse other rows than were hashed, which would be stored under the old rows' name."""
+    if not np.array_equal(_checksums(rows := array.at(indices)), checksums):
+        raise array.changed()
+    return rows
 
 
 def _apply(function: Callable[[list[Array]], Array], columns: Columns, block: slice) -> Array:

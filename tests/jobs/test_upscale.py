@@ -1,5 +1,6 @@
 """Which files `upscale` writes, where, and when it refuses."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -126,7 +127,12 @@ def test_the_built_in_model_is_trained_once(enlarge, client, tmp_path, monkeypat
     truth = scene(0)
     small = shrink(truth, 2).round().clip(0, 255).astype(np.uint8)
     Image.fromarray(small).save(tmp_path / "a.png")
+    for age, name in enumerate(["photographs-new-x2", "photographs-1-x2", "photographs-1-x3"]):
+        (other := tmp_path / "cache" / name).mkdir(parents=True)
+        os.utime(other, (9 - age, 9 - age))
     enlarge(tmp_path / "a.png", client, model=None)
+    assert not (tmp_path / "cache/photographs-1-x2").exists()
+    assert len(list(tmp_path.glob("cache/*/"))) == 3
     found = np.asarray(Image.open(tmp_path / "out/a.png"))
     assert psnr(found, truth) > psnr(enlarge_bicubic(small, 2), truth) + 1
 

@@ -87,6 +87,6 @@ def test_a_folder_that_a_stranger_could_fill_is_never_used(homeless, tmp_path, t
     else:
         (tmp_path / "other").rename(homeless).chmod(0o777)
         os.environ["HOME"] = str(homeless)
-    assert caches.home_cache() is None
+        assert caches.home_cache() is None
     assert caches.spare_cache().resolve() != homeless.resolve()
     assert caches.spare_cache().stat().st_mode & 0o777 == 0o700

@@ -10,7 +10,9 @@ from mi_dask.io.models import save_names
 from mi_dask.io.records import save_record
 from mi_dask.io.storage import locate, write_json
 from mi_dask.jobs import projections
+from mi_dask.jobs.collection_losses import findable, lost_features, lost_images
 from mi_dask.jobs.finish import finish
+from mi_dask.jobs.losses import AtRisk
 from mi_dask.jobs.two_views import inputs_of, require_rows
 from mi_dask.report.record import Report, result
 from mi_dask.runtime.folder import run_folder
@@ -35,13 +37,21 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
     folder = run_folder(settings, locate(settings.images[0]).name)
     inputs = inputs_of(collection, features)
 
+    def refuse_losses(images: Collection) -> None:
+        if old := AtRisk.of(folder, settings):
+            old.refuse([*lost_features(old, features), *lost_images(old, images)])
+
+    refuse_losses(findable(collection, features))
+
     def execute(run: Run) -> Report:
         known = stored_stamps(run)
         before = stamps_of(run, [(file, known.get(str(file))) for file in collection.files or ()])
         supply = Supply(run, collection, features)
         (rows,) = supply.prepare((features, np.arange(len(collection))))
         require_rows(rows, 1, collection)
-        readable, columns = collection.only(rows), supply.columns("rows", features, rows)
+        refuse_losses(readable := collection.only(rows))
+        # Other jobs read these, since features.zarr may be replaced while they run.
+        columns = supply.columns("rows", features, rows, keep=True)
         stamps = [before[row] for row in rows]
 
         def describe(model: UPath) -> Facts:
@@ -51,10 +61,11 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
                 save_record(model / array_name(feature.label), supply.recipe(feature))
             return {}
 
-        parts = [columns.identity, labels, fingerprint([readable.names, stamps])]
+        parts = [columns.identity, labels, fingerprint([readable.names, readable.paths, stamps])]
         stage = run.stage("recipes", parts, describe, in_model=True)
         publish_features(run, labels, columns, readable.names, stage.identity)
-        run.publish_model("features", {"folder": stage.identity, "features": labels})
+        content = {"folder": stage.identity, "rows": columns.identity, "features": labels}
+        run.publish_model("features", content)
 
         results = [
             result(collection.name, feature.label, metric, value or 0)

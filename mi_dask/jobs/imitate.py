@@ -8,7 +8,9 @@ from mi_dask.io.feature_specs import Feature, parse_features
 from mi_dask.io.listing import list_images
 from mi_dask.io.storage import locate
 from mi_dask.jobs import projections
+from mi_dask.jobs.collection_losses import findable, imitation_facts, lost_images, lost_imitation
 from mi_dask.jobs.finish import finish
+from mi_dask.jobs.losses import AtRisk
 from mi_dask.jobs.two_views import inputs_of, require_rows, sample_of, stable_sample
 from mi_dask.report.collections import imitation_section
 from mi_dask.report.record import Report, result
@@ -30,6 +32,13 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
         settings, locate(settings.images).name if settings.images else collection.name
     )
     inputs = inputs_of(collection, target + source)
+    asked = imitation_facts(settings, target, source, settings.sample)
+
+    def refuse_losses(images: Collection) -> None:
+        if old := AtRisk.of(folder, settings):
+            old.refuse([*lost_imitation(old, settings, asked), *lost_images(old, images)])
+
+    refuse_losses(findable(collection, target) if settings.images else collection)
 
     def execute(run: Run) -> Report:
         supply = Supply(run, collection, target + source)
@@ -40,6 +49,7 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
             (target, np.arange(len(collection))), (source + target, drawn)
         )
         require_rows(sampled, 2, collection)
+        refuse_losses(readable := collection.only(rows))
 
         sample = sample_of(supply, source, target, sampled, settings)
         learned = learn_embedding(
@@ -49,8 +59,9 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
         everything = (
             sample.target if len(rows) == len(sampled) else supply.columns("target", target, rows)
         )
-        index = index_collection(run, collection.only(rows), everything, recipes, learned)
-        run.publish_model("imitate", {"folder": index.identity})
+        index = index_collection(run, readable, everything, recipes, learned)
+        facts = asked | {"sample": len(sampled)}
+        run.publish_model("imitate", {"folder": index.identity, "learned": facts})
 
         kept = learned.details["metric"]["kept"]
         costs = {"target": supply.cost(target), "source": supply.cost(source)}

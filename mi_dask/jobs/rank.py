@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mi_dask.estimators.rank_model import RankModel
-from mi_dask.io.comparisons import ByAttribute, Split
+from mi_dask.io.comparisons import ByAttribute, Comparisons, Split
 from mi_dask.io.feature_specs import Feature
 from mi_dask.io.landmarks import with_landmarks
 from mi_dask.io.listing import list_together
 from mi_dask.jobs import projections
+from mi_dask.jobs.collection_losses import imitation_facts, lost_imitation, lost_judgements
 from mi_dask.jobs.finish import finish
+from mi_dask.jobs.losses import AtRisk
 from mi_dask.jobs.rank_pairs import all_rows, read_comparisons, restricted, rows_of, scorable_splits
 from mi_dask.jobs.rank_sections import model_sections
 from mi_dask.jobs.two_views import inputs_of, sample_of, stable_sample
@@ -35,6 +37,14 @@ def rank(settings: RankSettings) -> Job[Report]:
     collection, features = with_landmarks(collection, features, settings.landmarks)
     folder = run_folder(settings, collection.name)
     inputs = inputs_of(collection, features + source)
+    facts = imitation_facts(settings, features, source, min(len(extra), settings.sample))
+
+    def refuse_losses(pairs: Comparisons) -> None:
+        if old := AtRisk.of(folder, settings):
+            judgements = lost_judgements(old, pairs, settings.method)
+            old.refuse([*judgements, *lost_imitation(old, settings, facts)])
+
+    refuse_losses(given)
 
     def execute(run: Run) -> Report:
         supply = Supply(run, collection, features + source)
@@ -54,12 +64,14 @@ def rank(settings: RankSettings) -> Job[Report]:
         )
 
         comparisons = restricted(replace(given, collection=collection), rows)
+        refuse_losses(comparisons)
         recipes = [supply.recipe(feature) for feature in features]
         images = Described(comparisons.collection, supply.columns("rows", features, rows), recipes)
         spaces = _Spaces(run, settings, supply, features, source, images, rows, taught, unlabelled)
         space, details = spaces.fit(comparisons.train)
         model = fit_rankers(run, images, space, comparisons.train, settings, keep=True)
-        run.publish_model("rank", {"folder": model.identity, "methods": settings.method})
+        content = {"folder": model.identity, "methods": settings.method, "learned": facts}
+        run.publish_model("rank", content)
 
         splits, outcomes = scorable_splits(run, comparisons), []
         for number, split in enumerate(splits, start=1):

@@ -1,17 +1,17 @@
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any
 
 from mi_dask.jobs import projections
 from mi_dask.jobs.finish import finish
+from mi_dask.jobs.losses import AtRisk
 from mi_dask.jobs.sr_images import SrImages
+from mi_dask.jobs.sr_losses import Training, before_training, before_work
 from mi_dask.metric.teacher import neighbor_counts
 from mi_dask.report.record import Report, Result, mean_and_each
 from mi_dask.report.sr import sr_sections
 from mi_dask.runtime.folder import run_folder
-from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.job import Command, Job
-from mi_dask.runtime.run import Run, Stage
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.fields import short_count
 from mi_dask.settings.sr import SrSettings
 from mi_dask.stages.index import index_patches
@@ -35,9 +35,14 @@ def sr(settings: SrSettings) -> Job[Report]:
     """Run `mi-dask sr`."""
     images = SrImages.named_in(settings)
     folder = run_folder(settings, f"x{settings.scale}", short_count(settings.patches))
+    if old := AtRisk.of(folder, settings):
+        old.refuse(before_work(old, settings, images))
 
     def execute(run: Run) -> Report:
         training, tests = images.read(run, settings)
+        if old := AtRisk.of(folder, settings):
+            scored = [plane for planes in tests.values() for plane in planes]
+            old.refuse(before_training(old, settings, images, (training, scored), run.skipped))
         details: _Details = {}
         if settings.learned:
             distinct = len({plane.digest for plane in training})
@@ -45,7 +50,7 @@ def sr(settings: SrSettings) -> Job[Report]:
         models: _Models = {"bicubic": []}
         models |= _train_examples(run, settings, training, details)
         models |= _train_layers(run, settings, training, details)
-        _publish(run, settings, training, models)
+        _publish(run, settings, images, training, models)
 
         results: list[Result] = []
         crops: dict[tuple[str, str], Any] = {}
@@ -102,16 +107,20 @@ def _degradation(settings: SrSettings) -> Degradation:
     return Degradation(settings.scale, settings.blur, settings.noise, settings.jpeg)
 
 
-def _publish(run: Run, settings: SrSettings, planes: Sequence[Plane], models: _Models) -> None:
+def _publish(
+    run: Run, settings: SrSettings, images: SrImages, planes: Sequence[Plane], models: _Models
+) -> None:
     """Methods that were left out this time stay in the model, unless the patches have changed."""
-    old, patches = run.stored_model(), None
+    old = run.stored_model()
+    methods = {method: [one.identity for one in model] for method, model in models.items()}
+    content: Facts = {"scale": settings.scale, "patches": None, "methods": methods}
     if settings.learned:
-        images = sorted({plane.identity for plane in planes})
-        patches = fingerprint([images, astuple(_degradation(settings)), settings.patches, run.seed])
-    if patches or not old.get("patches"):
-        methods = old["methods"] if patches and old.get("patches") == patches else {}
-        methods |= {method: [one.identity for one in model] for method, model in models.items()}
-        run.publish_model("sr", {"scale": settings.scale, "patches": patches, "methods": methods})
+        training = Training.of(settings, images, planes)
+        content |= {"patches": training.fingerprint(planes), "training": training.save(run)}
+        if old.get("patches") == content["patches"]:
+            content["methods"] = old["methods"] | methods
+    if settings.learned or not old.get("patches"):
+        run.publish_model("sr", content)
 
 
 def _imitate(run: Run, settings: SrSettings, patches: PatchSet, details: _Details) -> Scatters:

@@ -11,6 +11,7 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.io.counterparts import counterparts
 from mi_dask.io.listing import (
+    ImageFile,
     ImageSet,
     built_in_photographs,
     folders_of,
@@ -59,6 +60,14 @@ class SrImages:
     def folders(self) -> list[UPath]:
         sets = self.train, self.train_small, *self.tests.values(), *self.tests_small.values()
         return folders_of([file for one in sets if one for file in one.files])
+
+    @property
+    def for_training(self) -> list[ImageFile]:
+        """Return the training files, large and small, that are not also named as tests."""
+        tests = *self.tests.values(), *self.tests_small.values()
+        scored = {str(file) for one in tests for file in one.files}
+        files = (file for one in (self.train, self.train_small) if one for file in one.files)
+        return [file for file in files if str(file) not in scored]
 
     def read(self, run: Run, settings: SrSettings) -> tuple[list[Plane], dict[str, list[Plane]]]:
         """The training planes, and the test planes of each data set."""

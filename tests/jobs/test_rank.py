@@ -96,7 +96,7 @@ def test_training_pairs_are_never_scored(ranked, again, tmp_path):
 
 
 def test_without_test_pairs_it_holds_images_out_and_saves_the_full_model(ranked, again, tmp_path):
-    report = again(test=None, method="global")
+    report = again(test=None, method="global", overwrite=True)
     assert report.details["held_out"]
     assert 10 < report.results[0]["pairs"] < 80
     pair = ranked[0]["images"] / "50.png", ranked[0]["images"] / "51.png"
@@ -160,7 +160,8 @@ def test_comparing_the_test_table_gives_the_reported_accuracy(ranked):
 
 def test_imitation_sees_no_test_image_and_its_model_needs_no_source(ranked, again, tmp_path):
     unlabelled = [ranked[0]["images"], draw_boxes(tmp_path / "more", range(70, 100))]
-    report = again(features="phog168", source="gist320", unlabelled=unlabelled, method="local")
+    options = {"features": "phog168", "source": "gist320", "method": "local", "overwrite": True}
+    report = again(unlabelled=unlabelled, **options)
     assert report.details["sample"] == 70
     assert report.value("boxes", "local", "accuracy") > 0.75
     assert len(compare(tmp_path / "run", tmp_path / "more/70.png", tmp_path / "more/71.png")) == 2
@@ -169,7 +170,9 @@ def test_imitation_sees_no_test_image_and_its_model_needs_no_source(ranked, agai
 def test_parts_from_a_table_of_points(ranked, again, tmp_path):
     lines = [f"{n}.png,{32 + SIZES[n, 0]:.1f},32,32,{32 + SIZES[n, 1]:.1f}\n" for n in range(69)]
     (tmp_path / "points.csv").write_text("image,x1,y1,x2,y2\n" + "".join(lines))
-    report = again(features="parts", landmarks=tmp_path / "points.csv", method="global")
+    report = again(
+        features="parts", landmarks=tmp_path / "points.csv", method="global", overwrite=True
+    )
     assert report.value("boxes", "global", "accuracy") > 0.7
     assert list(report.skipped.values()) == ["the table of landmarks has no row for it"]
     with pytest.raises(InputError, match="table of 2 points"):

@@ -77,7 +77,7 @@ def test_fewer_methods_lose_nothing_and_other_patches_replace_all(again, tmp_pat
     for method in ("bicubic", "jor"):
         again(method=method)
     assert computed(again()) == []
-    again(method="jor", patches=1000)
+    again(method="jor", patches=1000, overwrite=True)
     assert [path.name[:-17] for path in tmp_path.glob("copy/model/index-*")] == ["index-jor"]
 
 
@@ -124,7 +124,7 @@ def test_test_images_never_train(trained, again, scenes):
     assert report.notes == ["left 2 test images out of training."]
     assert quality_of(report) == [row for row in quality_of(trained[2]) if row["method"] == "jor"]
     with pytest.raises(InputError, match="also a test image"):
-        again(train=scenes[1])
+        again(train=scenes[1], overwrite=True)
 
 
 @pytest.mark.parametrize("scale", [2, 4])

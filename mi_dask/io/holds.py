@@ -30,12 +30,28 @@ RECORD = "stage.json"  # every finished folder has it, so it is what readers loc
 _LEASE_SECONDS = 24 * 3600
 _RENEWAL_SECONDS = 3600.0
 
+_waiting: "weakref.WeakSet[Hold]" = weakref.WeakSet()
+
 
 class Hold:
-    """Keeps the `folders` until nothing refers to it. A pickled copy holds them too."""
+    """Keeps the `folders` until nothing refers to it.
 
-    def __init__(self, folders: Sequence[UPath]) -> None:
+    A pickled copy starts to hold when it is first read through, because a scheduler keeps a log of
+    its tasks for long after they have ended.
+    """
+
+    def __init__(self, folders: Sequence[UPath], at_once: bool = True) -> None:
         self.folders, self._copies = tuple(folders), dict[UPath, UPath]()
+        if at_once:
+            self._take()
+        else:
+            _waiting.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hold, (self.folders, False)
+
+    def _take(self) -> None:
+        _waiting.discard(self)
         locks, ended = ExitStack(), threading.Event()
         weakref.finalize(self, locks.close)
         weakref.finalize(self, ended.set)
@@ -51,12 +67,11 @@ class Hold:
             arguments = unlocked, self._copies, ended
             threading.Thread(target=_keep, args=arguments, name="mi-dask hold", daemon=True).start()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Hold, (self.folders,)
-
     @contextmanager
     def reading(self, folder: UPath) -> Iterator[UPath]:
         """Yield the place to read a held folder from."""
+        if self in _waiting:
+            self._take()
         try:
             yield self._copies.get(folder, folder)
         except DamagedError as error:
@@ -85,6 +100,12 @@ class _HeldRows(Rows):
     def take(self, indices: Array) -> Array:
         with self.hold.reading(self.path.parent) as place:
             return Rows.take(replace(self, path=place / self.path.name), indices)
+
+
+def take_received_holds() -> None:
+    """Start the holds that came in a pickle, in a process that leaves the reading to others."""
+    for hold in list(_waiting):
+        hold._take()
 
 
 def retire(folder: UPath) -> None:

@@ -15,6 +15,7 @@ from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.io import storage
+from mi_dask.io.holds import take_received_holds
 from mi_dask.runtime.checks import Requirements, check_workers, versions
 from mi_dask.runtime.folder import check_outside, claim, finished_stages
 from mi_dask.runtime.local import core_count, default_client, names_cluster
@@ -152,6 +153,7 @@ def _warn_of_little_room(job: Job[_Outcome], progress: Progress) -> None:
 
 def _drive(job: Job[_Outcome], settings: BatchSettings, identity: str, client: Client) -> None:
     """If its worker dies, Dask starts this again on another, where it resumes."""
+    take_received_holds()
     # The status holds these errors, and nobody is left to raise them to.
     with suppress(InputError, RunError):
         stored = read_status(job.folder)

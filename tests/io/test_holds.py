@@ -1,20 +1,19 @@
 """Readers finish on the model that they opened, and what nobody reads is deleted."""
 
-import gc
 import json
+import pickle
 import subprocess
 import sys
 import time
 import uuid
 from pathlib import Path
 
-import cloudpickle
 import numpy as np
 import pytest
 from support import scene
 from upath import UPath
 
-from mi_dask import ImageIndex, Progress, RunError, Upscaler
+from mi_dask import ImageIndex, Progress, RunError, Upscaler, UpscaleSettings, upscale
 from mi_dask.estimators.rank_model import RankModel
 from mi_dask.io import holds, models, storage
 from mi_dask.io.feature_specs import parse_features
@@ -77,12 +76,28 @@ def test_a_reader_outlasts_several_retrainings(toured, tmp_path, job, opened, as
     assert versions(run) == 1
 
 
-def test_a_model_that_was_sent_to_a_worker_holds_its_folders_there(toured, tmp_path):
+@pytest.mark.parametrize("receiver", ["worker", "driver", "scheduler"])
+def test_a_model_that_was_sent_is_held_only_where_it_is_needed(toured, tmp_path, receiver):
     run = copied(toured.root / "sr", UPath(tmp_path))
-    sent = cloudpickle.loads(cloudpickle.dumps(Upscaler(str(run), "jor-mi")))
-    gc.collect()
+    sent = pickle.loads(pickle.dumps(open_model(str(run), "jor-mi")))
+    if receiver == "worker":
+        sent.load()
+    elif receiver == "driver":
+        holds.take_received_holds()
     retrain(run)
-    assert sent.enlarge(IMAGE).shape == (27, 27)
+    assert sent.folders[0].exists() == (receiver != "scheduler")
+
+
+def test_a_job_on_a_cluster_lets_go_when_it_ends(toured, client, tmp_path):
+    run, image = copied(toured.root / "sr", UPath(tmp_path / "run")), toured.root / "images/a/0.png"
+
+    class Retraining(Progress):
+        def start(self, label, total):
+            retrain(run)
+
+    settings = UpscaleSettings(images=image, model=str(run), out=tmp_path / "large")
+    assert upscale(settings, client, Retraining()).rows == [("0.png", "0.png", "written")]
+    wait_until(lambda: retrain(run) or versions(run) == 1, tries=20)
 
 
 def test_a_reader_in_another_process_holds_until_it_is_killed(toured, tmp_path):
@@ -122,8 +137,8 @@ def expire(run):
         storage.write_json(lease, time.time() - 25 * 3600)
 
 
-def wait_until(condition):
-    for _ in range(3000):
+def wait_until(condition, tries=3000):
+    for _ in range(tries):
         if condition():
             return
         time.sleep(0.01)

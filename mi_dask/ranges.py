@@ -1,7 +1,7 @@
 """Finding the values of black and white in data whose sample type does not give them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -75,14 +75,22 @@ class Extremes:
         return own if tight and 0 < own.span < _WELL_FILLED * usual.span else usual
 
 
-def describe_ranges(ranges: Iterable[str]) -> list[str]:
-    """Return a note on the ranges that were found in the data, if any were."""
+def rule_of(given: Sequence[float] | None, otherwise: RangeRule = "usual") -> RangeRule:
+    """Return the range that the user gave, if any, as a rule."""
+    return Range(*map(float, given)) if given else otherwise
+
+
+def describe_ranges(ranges: Iterable[str], rule: RangeRule) -> list[str]:
+    """Return a note on the ranges that the rule gave to images without one, if there were any."""
     if not (uses := Counter(ranges)):
         return []
     shown = [f"{one} for {count:,}" for one, count in uses.most_common(_RANGES_SHOWN)]
     more = f", and {len(uses) - len(shown):,} others" if len(uses) > len(shown) else ""
     found = f"{', '.join(shown)}{more}" if len(uses) > 1 else next(iter(uses))
-    return [f"the data range was found from the samples: {found}. --data-range sets it."]
+    if isinstance(rule, Range):
+        return [f"the data range is {found}, from --data-range."]
+    origin = "the sample type's, as in training" if rule == "type" else "found from the samples"
+    return [f"the data range is {origin}: {found}. --data-range sets it."]
 
 
 def _tails(values: Array, outliers: int) -> Array:

@@ -26,10 +26,10 @@ _PLUMBING |= {f"mi_dask.{name}" for name in ("errors", "io.storage", "machine_co
 
 _DISTRIBUTIONS = {
     "PIL": ["pillow"],
+    "pi_heif": ["pi-heif"],
     "pyvips": ["pyvips", "pyvips-binary"],
     "skimage": ["scikit-image"],
     "sklearn": ["scikit-learn"],
-    "tifffile": ["tifffile", "imagecodecs"],
 }
 
 

@@ -20,9 +20,5 @@ ENV DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT=/run/secrets/node.pem
 # A worker is silent while pynndescent searches a part.
 ENV DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL=15m
 ENV DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=5m
-# Writable whichever user the platform picks.
-ENV NUMBA_CACHE_DIR=/tmp/numba
-ENV MPLCONFIGDIR=/tmp/matplotlib
-ENV HF_HOME=/tmp/huggingface
 
 CMD ["mi-dask", "--help"]

@@ -93,8 +93,9 @@ def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
             outcome = function(settings, progress=progress)
     else:
         outcome = function(settings)
-        for name, reason in outcome.skipped.items():
-            click.echo(display.printable(f"note: skipped {name}: {reason}"), err=True)
+        skipped = (f"skipped {name}: {reason}" for name, reason in outcome.skipped.items())
+        for note in (*outcome.notes, *skipped):
+            click.echo(display.printable(f"note: {note}"), err=True)
     if isinstance(outcome, mi_dask.Report):
         if outcome.results:
             display.print_table(score_table(outcome.results))

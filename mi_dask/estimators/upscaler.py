@@ -54,7 +54,7 @@ class Upscaler:
         if method and method != stored.method:
             raise unknown("method", method, stored.offered)
         self.scale, self.method, self._model = stored.scale, stored.method, stored.load()
-        self._data_range: RangeRule = "tight"
+        self._data_range = stored.data_range
 
     def enlarge(
         self,
@@ -83,7 +83,8 @@ class Upscaler:
             true for three channels of uint8, beside any alpha.
         data_range : float, (float, float) or None
             The value of white, or those of black and white. None is 0 to 255 for uint8, and
-            otherwise finds each channel's range from its samples. Floats are not clipped to it.
+            otherwise the model's, which by default is found from the samples.
+            Floats are not clipped to it.
         """
         small: Any = image if is_dask_collection(image) else np.asarray(image)
         if small.dtype.kind not in "uif" or small.dtype.itemsize > 8:

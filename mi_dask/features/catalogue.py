@@ -12,6 +12,7 @@ from mi_dask.features import deep, parts, sift
 from mi_dask.features.embedder import Embedder
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
+from mi_dask.ranges import RangeRule, rule_of
 from mi_dask.registry import CHEAP_FEATURES, find
 
 _WORDS = {"sift-llc": sift.LLC_WORDS, "parts": parts.WORDS}
@@ -46,6 +47,12 @@ class Recipe:
     stamp: str = ""  # the digest when a model was made, to notice that its files have changed
     # Stored models compute their queries as they did. Those of format 1 name no edition.
     edition: int = 1
+    data_range: tuple[float, ...] = ()  # black and white, if the user gave them
+
+    @property
+    def range_rule(self) -> RangeRule:
+        """How the images that it describes get their black and white."""
+        return "type" if self.edition == 1 else rule_of(self.data_range)
 
     @property
     def words(self) -> int:

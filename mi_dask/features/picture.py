@@ -17,6 +17,7 @@ _GREY = np.array([0.299, 0.587, 0.114], np.float32)
 class Picture:
     pixels: Array  # (height, width, 1 or 3) float32 sRGB from 0 to 1
     landmarks: Array | None = None  # (points, 2) x and y, as shares of the width and height
+    data_range: str | None = None  # of its file, unless the sample type gave that
     _kept: dict[Hashable, Array] = field(default_factory=dict)
 
     def shared(self, key: Hashable, make: Callable[[], Array]) -> Array:

@@ -24,24 +24,25 @@ class Collection:
     names: Sequence[str]
     files: Sequence[ImageFile] | None = None
     by_name: bool = False  # whether the rows were sorted, because the user gave no order
+    notes: tuple[str, ...] = ()  # on the files that were passed over
 
     @classmethod
     def of(cls, images: ImageSet) -> Self:
         names = [file.name for file in images.files]
-        return cls(images.name, names, images.files, by_name=not images.is_list)
+        return cls(images.name, names, images.files, not images.is_list, images.notes)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def only(self, rows: Array | Sequence[int]) -> "Collection":
         files = self.files and [self.files[row] for row in rows]
-        return Collection(self.name, [self.names[row] for row in rows], files)
+        return Collection(self.name, [self.names[row] for row in rows], files, notes=self.notes)
 
     def joined(self, files: Sequence[ImageFile]) -> tuple["Collection", Array]:
         """With those of `files` added that it lacks, and the row of each of them."""
         new = [file for file in files if str(file) not in self._by_path]
         names, all_files = [*self.names, *map(str, new)], [*(self.files or ()), *new]
-        both = Collection(self.name, names, all_files, self.by_name)
+        both = Collection(self.name, names, all_files, self.by_name, self.notes)
         return both, np.array([both._by_path[str(file)] for file in files], np.int64)
 
     @property

@@ -87,8 +87,17 @@ class Feature:
         raise InputError(f"{self.origin} has no row for any image of {collection.name}.")
 
 
-def parse_features(specs: Sequence[str]) -> list[Feature]:
-    features = [feature for spec in specs for feature in _parse(spec)]
+def parse_features(
+    specs: Sequence[str], data_range: tuple[float, float] | None = None
+) -> list[Feature]:
+    """The `data_range` is for the features that remain to be computed."""
+    features = [
+        replace(f, recipe=replace(f.recipe, edition=EDITION, data_range=data_range or ()))
+        if f.recipe and not f.array
+        else f
+        for spec in specs
+        for f in _parse(spec)
+    ]
     distinct = {(f.recipe and f.recipe.name, str(f.array)): f for f in features}.values()
     uses = Counter(array_name(feature.label) for feature in distinct)
     return [
@@ -111,15 +120,15 @@ def _parse(spec: str) -> list[Feature]:
         return [
             Feature(
                 part,
-                Recipe(part, detector=DLIB_MODEL if part == "parts" else None, edition=EDITION),
+                Recipe(part, detector=DLIB_MODEL if part == "parts" else None),
             )
             for part in SETS.get(name, [name])
         ]
     if spec.startswith("hf:"):
-        return [Feature(spec[3:], Recipe(spec[3:], edition=EDITION))]
+        return [Feature(spec[3:], Recipe(spec[3:]))]
     path = locate(spec)
     if (path / "config.json").is_file():
-        return [Feature(path.name, Recipe(path.path, edition=EDITION))]
+        return [Feature(path.name, Recipe(path.path))]
     run, _, wanted = (spec, "", "") if path.exists() else spec.rpartition(":")
     if run and job_of(run) == "features":
         return _published(run, wanted)
@@ -127,7 +136,7 @@ def _parse(spec: str) -> list[Feature]:
         array = open_array(spec)
         return [Feature(array.key or array.path.stem, array=array)]
     if _HUB_NAME.fullmatch(spec) and not path.parent.exists():
-        return [Feature(spec, Recipe(spec, edition=EDITION))]
+        return [Feature(spec, Recipe(spec))]
     if "/" in spec and not difflib.get_close_matches(name, built_in_names()):
         raise InputError(f"{redact(spec)} does not exist. For a Hugging Face model, write hf:NAME.")
     raise unknown("feature", spec, built_in_names())

@@ -1,6 +1,7 @@
 """Which images a file, folder, glob or list stands for, and what they are called."""
 
 import glob
+import hashlib
 import os
 import posixpath
 import re
@@ -104,12 +105,15 @@ class ImageFile:
             raise UnreadableError("permission denied") from None
 
     def version(self) -> str:
-        """Changes when the file does, and is known without reading it."""
+        """Changes when the file does, and is known without reading it, if its store tells."""
         if self.path is None:
             return self.name
         if is_local(self.path):
             status = Path(self.path.path).stat()
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        elif self.path.protocol in ("http", "https"):  # whose `ukey` is only the URL
+            headers = self.path.fs.info(self.path.path)
+            stamp = headers.get("ETag") or hashlib.sha256(self.read_bytes()).hexdigest()
         else:
             stamp = self.path.fs.ukey(self.path.path)
         return f"{self} {stamp} {self.landmarks}"

@@ -13,7 +13,7 @@ from mi_dask.superres.bands import Bands
 
 
 class Measurer:
-    """Gives the pages of one file their ranges, and keeps those that it `found` in the data."""
+    """Gives the pages of one file their ranges, and keeps those that it `found`."""
 
     def __init__(self, rule: RangeRule, pages: Callable[[], Iterable[Page]]) -> None:
         self._rule, self._pages = rule, pages
@@ -29,8 +29,7 @@ class Measurer:
         is_pooled = self._rule == "usual"
         extremes = self._pooled(page.dtype, page.channels) if is_pooled else _extremes(page)
         bands = bands.measured(extremes, self._rule)
-        if self._rule in ("usual", "tight"):
-            self.found |= dict.fromkeys(map(str, bands.ranges))
+        self.found |= dict.fromkeys(map(str, bands.ranges))
         return bands
 
     def _pool(self, dtype: np.dtype[Any], channels: int) -> Extremes:

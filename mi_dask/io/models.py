@@ -15,7 +15,7 @@ from mi_dask.io.rows import load, save
 from mi_dask.io.storage import locate, read_json, redact, write_json
 from mi_dask.metric.solve import Metric
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 FOLDER_NAME = re.compile(r"[a-z0-9-]+-[0-9a-f]{16}")
 
@@ -56,10 +56,10 @@ def _read_manifest(spec: str, job: str) -> tuple[UPath, dict[str, Any]]:
         raise InputError(f"no model in {redact(spec)}. Give a finished run of `mi-dask {job}`.")
     if manifest.get("job") != job:
         raise InputError(f"the model in {redact(spec)} was not made by `mi-dask {job}`.")
-    if manifest.get("format") != FORMAT:
+    if manifest.get("format") not in range(1, FORMAT + 1):
         raise InputError(
             f"the model in {redact(spec)} has format {manifest.get('format')}, and this release "
-            f"reads format {FORMAT}. Upgrade mi-dask."
+            f"reads formats up to {FORMAT}. Upgrade mi-dask."
         )
     return folder, manifest
 

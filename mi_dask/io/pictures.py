@@ -12,6 +12,7 @@ from mi_dask.features.picture import Picture
 from mi_dask.io.listing import ImageFile
 from mi_dask.io.viewing import picture_of
 from mi_dask.numeric import Array
+from mi_dask.ranges import RangeRule
 
 _TOGETHER = 16
 
@@ -22,31 +23,34 @@ class Extracted:
     seconds: list[float]  # for each recipe
     readable: list[int] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    ranges: list[str | None] = field(default_factory=list)  # of those whose type gives none
 
 
-def read_picture(file: ImageFile) -> Picture:
-    pixels, (height, width), _ = picture_of(file.content())
+def read_picture(file: ImageFile, rule: RangeRule = "usual") -> Picture:
+    pixels, (height, width), found = picture_of(file.content(), rule)
     landmarks = np.reshape(file.landmarks, (-1, 2)) / (width, height) if file.landmarks else None
-    return Picture(pixels, landmarks)
+    return Picture(pixels, landmarks, found)
 
 
 def extract(recipes: Sequence[Recipe], files: Sequence[ImageFile]) -> Extracted:
-    """Each file is decoded once for all recipes."""
+    """Each file is decoded once for all recipes that see it alike."""
     found = Extracted([], [0.0] * len(recipes))
     pieces: list[list[Array]] = [[] for _ in recipes]
+    rules = list(dict.fromkeys(recipe.range_rule for recipe in recipes))
     for start in range(0, len(files), _TOGETHER):
-        pictures = []
+        views = []
         for place, file in enumerate(files[start : start + _TOGETHER], start):
             try:
                 if not file.landmarks and any(recipe.points for recipe in recipes):
                     raise UnreadableError("the table of landmarks has no row for it")
-                pictures.append(read_picture(file))
+                views.append({rule: read_picture(file, rule) for rule in rules})
                 found.readable.append(place)
+                found.ranges.append(views[-1][rules[0]].data_range)
             except UnreadableError as error:
                 found.skipped[str(file)] = str(error)
-        for number, recipe in enumerate(recipes if pictures else ()):
+        for number, recipe in enumerate(recipes if views else ()):
             started = time.perf_counter()
-            pieces[number].append(recipe.extract(pictures))
+            pieces[number].append(recipe.extract([view[recipe.range_rule] for view in views]))
             found.seconds[number] += time.perf_counter() - started
     found.rows = [np.concatenate(piece) if piece else np.empty((0, 0)) for piece in pieces]
     return found

@@ -18,6 +18,8 @@ from mi_dask.io.storage import read_json, redact, write_json
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
+from mi_dask.ranges import Range, RangeRule
+from mi_dask.settings.fields import read_data_range
 from mi_dask.settings.sr import FROM_EXAMPLES, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.superres.canvas import block_size
@@ -45,6 +47,7 @@ class StoredModel:
     folders: tuple[UPath, ...]
     offered: tuple[str, ...] = ()  # all the methods of its model
     hold: Hold | None = field(default=None, compare=False)  # None for a job's own stages
+    data_range: RangeRule = "type"  # how it finds black and white; format 1 knew no other way
 
     @property
     def identity(self) -> list[str]:
@@ -77,7 +80,10 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
     if not folders and known[0] != "bicubic":
         raise DamagedError(redact(folder))
-    return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold)
+    with checking(folder):
+        stored = manifest.get("ranges", {}).get(known[0], "type")
+        rule = stored if stored in ("type", "usual", "tight") else Range(*read_data_range(stored))
+    return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold, rule)
 
 
 def save_router(folder: UPath, router: Router) -> None:

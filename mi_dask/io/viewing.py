@@ -27,7 +27,7 @@ _FAINTEST = 0.9  # of white; a lighter shape would hardly show on white
 class Viewed(NamedTuple):
     pixels: Array  # (rows, columns, 1 or 3) float32 sRGB, from 0 to 1
     shape: tuple[int, int]  # before it was reduced
-    found: list[str]  # its range, if that came from its samples
+    found: str | None  # its range, unless its type gives that
 
 
 class Luma(NamedTuple):
@@ -36,7 +36,7 @@ class Luma(NamedTuple):
     shape: tuple[int, int]
     levels: int | None  # steps between black and white, if samples are integers
     is_colour: bool
-    found: str | None  # its range, if that came from its samples
+    found: str | None  # its range, unless its type gives that
     read: Callable[[slice], Array]
 
 
@@ -46,7 +46,7 @@ def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
     The rule `type` gives what models of format 1 saw, with white behind any transparency.
     """
     page = next(pages_of(content))
-    shape, found = page.shape, []
+    shape, found = page.shape, None
     if page.format == "jpeg" and max(shape) >= 2 * LARGEST_SIDE:
         fraction = min(1 << (max(shape) // LARGEST_SIDE).bit_length() - 1, 8, min(shape))
         page = reduced_jpeg(content, 1 << fraction.bit_length() - 1)
@@ -56,7 +56,7 @@ def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
         if rule != "type" and not page.has_own_range:
             measurer = Measurer(rule, lambda: [page])
             image = _in_16_bits(page, measurer.bands(page).ranges[0])
-            found = list(measurer.found)[:1]
+            found = next(iter(measurer.found))
         if page.is_inverted and image.format in ("uchar", "ushort"):
             image = image[0].invert().bandjoin(image[1:]) if image.bands > 1 else image.invert()
         white = {"uchar": 255, "ushort": 65535}.get(image.format) or white_of(page.dtype)

@@ -26,8 +26,12 @@ MOST_IMAGES = 30_000  # a task holds all distances between half of them
 @Command
 def evaluate(settings: EvaluateSettings) -> Job[Report]:
     """Run `mi-dask evaluate`."""
-    target = parse_features(settings.target)
-    source = target if settings.method == ("target",) else parse_features(settings.source)
+    target = parse_features(settings.target, settings.data_range)
+    source = (
+        target
+        if settings.method == ("target",)
+        else parse_features(settings.source, settings.data_range)
+    )
     labelled = _labelled(settings)
     collection, labelled_rows = labelled.collection, np.flatnonzero(labelled.labels >= 0)
     protocol = settings.protocol or ("instances" if settings.dataset in INSTANCE_SETS else "halves")

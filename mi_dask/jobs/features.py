@@ -28,7 +28,7 @@ from mi_dask.stages.stamps import stamps_of, stored_stamps
 @Command
 def extract_features(settings: FeaturesSettings) -> Job[Report]:
     """Run `mi-dask features`."""
-    features = parse_features(settings.features)
+    features = parse_features(settings.features, settings.data_range)
     if stored := [feature.array for feature in features if feature.array]:
         raise InputError(f"{stored[0]} is already extracted. Give --features names or models.")
     collection = Collection.of(list_together(settings.images))

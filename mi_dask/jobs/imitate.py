@@ -26,7 +26,10 @@ from mi_dask.stages.imitation import learn_embedding
 @Command
 def imitate(settings: ImitateSettings) -> Job[Report]:
     """Run `mi-dask imitate`."""
-    target, source = parse_features(settings.target), parse_features(settings.source)
+    target, source = (
+        parse_features(settings.target, settings.data_range),
+        parse_features(settings.source, settings.data_range),
+    )
     collection = _collection(settings, target)
     folder = run_folder(
         settings, locate(settings.images).name if settings.images else collection.name

@@ -18,4 +18,4 @@ def order(settings: OrderSettings) -> Answer:
             (attribute, images.names[i], float(scores[i]))
             for i in np.argsort(-scores, kind="stable")
         ]
-    return Answer(("attribute", "image", "score"), rows, images.skipped)
+    return Answer(("attribute", "image", "score"), rows, images.skipped, images.notes)

@@ -27,6 +27,7 @@ class Queries:
     own_rows: Sequence[int | None]  # among the stored points
     paths: Sequence[str | None]
     skipped: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
 
 def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None = None) -> Queries:
@@ -35,9 +36,8 @@ def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None
         rows = array.at(np.arange(array.shape[0]))
         points = space.embed(rows.T if array.shape[1] == 1 != space.width else rows)
         nothing = [None] * len(points)
-        return Queries(
-            [f"{array.path.name}:{n}" for n in range(len(points))], points, nothing, nothing
-        )
+        names = [f"{array.path.name}:{n}" for n in range(len(points))]
+        return Queries(names, points, nothing, nothing, {}, [*filter(None, [array.notice()])])
     if space.paths is None:
         return by_name(space, specs)
     return from_images(space, Collection.of(list_together(specs)), landmarks)
@@ -92,7 +92,7 @@ def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -
         else:
             own_rows[place] = None  # the file has changed since it was stored
     names, paths = [file.name for file in readable], list(map(str, readable))
-    return Queries(names, points, own_rows, paths, skipped)
+    return Queries(names, points, own_rows, paths, skipped, images.notes)
 
 
 def _embed_files(

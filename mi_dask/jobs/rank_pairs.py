@@ -29,7 +29,7 @@ def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[Feature]
             images, [near] if settings.annotations else [near, near.parent], settings.seed
         )
         own, source = (
-            [f for spec in specs for f in _of_release(spec, settings.dataset, release)]
+            [f for spec in specs for f in _of_release(spec, settings, release)]
             for specs in (settings.features, settings.source)
         )
         return DATA_SETS[settings.dataset](release), own, source
@@ -43,17 +43,16 @@ def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[Feature]
         raise unknown("attribute in --test:", attribute, train)
     return (
         Comparisons(collection, train, splits),
-        parse_features(settings.features),
-        parse_features(settings.source),
+        parse_features(settings.features, settings.data_range),
+        parse_features(settings.source, settings.data_range),
     )
 
 
-def _of_release(spec: str, dataset: str, release: Release) -> list[Feature]:
+def _of_release(spec: str, settings: RankSettings, release: Release) -> list[Feature]:
     if spec == "released":
         return parse_features([f"{release.find('data.mat')[0]}:feat"])
-    features = parse_features(
-        ["hog-shoes" if spec == "hog" and dataset.startswith("zap") else spec]
-    )
+    is_shoes = spec == "hog" and str(settings.dataset).startswith("zap")
+    features = parse_features(["hog-shoes" if is_shoes else spec], settings.data_range)
     # The user's arrays follow the images' order, and not the data set's own.
     listed = Collection.of(release.images)
     for feature in features:

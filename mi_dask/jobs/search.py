@@ -38,4 +38,4 @@ def search(settings: SearchSettings) -> Answer:
         for name, found in zip(queries.names, answers, strict=True)
         for rank, (row, distance) in enumerate(found, start=1)
     ]
-    return Answer(("query", "rank", "image", "distance"), table, queries.skipped)
+    return Answer(("query", "rank", "image", "distance"), table, queries.skipped, queries.notes)

@@ -7,6 +7,7 @@ from mi_dask.jobs.losses import AtRisk
 from mi_dask.jobs.sr_images import SrImages
 from mi_dask.jobs.sr_losses import Training, before_training, before_work
 from mi_dask.metric.teacher import neighbor_counts
+from mi_dask.ranges import rule_of
 from mi_dask.report.record import Report, Result, mean_and_each
 from mi_dask.report.sr import sr_sections
 from mi_dask.runtime.folder import run_folder
@@ -114,11 +115,16 @@ def _publish(
     old = run.stored_model()
     methods = {method: [one.identity for one in model] for method, model in models.items()}
     content: Facts = {"scale": settings.scale, "patches": None, "methods": methods}
+    # The strength of noise counts against the range, so such a model cannot take a tighter one.
+    is_noisy = settings.noise or settings.jpeg or settings.train_small
+    rule = rule_of(settings.data_range, "usual" if is_noisy else "tight")
+    content["ranges"] = dict.fromkeys(methods, rule)
     if settings.learned:
         training = Training.of(settings, images, planes)
         content |= {"patches": training.fingerprint(planes), "training": training.save(run)}
         if old.get("patches") == content["patches"]:
             content["methods"] = old["methods"] | methods
+            content["ranges"] = old.get("ranges", {}) | content["ranges"]
     if settings.learned or not old.get("patches"):
         run.publish_model("sr", content)
 

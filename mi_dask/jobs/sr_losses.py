@@ -26,6 +26,7 @@ class Training(BaseModel, defer_build=True):
     blur: Range
     noise: Range
     jpeg: Range
+    data_range: Range = None
     recorded: bool  # whether the small images were the user's
     patches: int
     seed: int
@@ -52,7 +53,8 @@ class Training(BaseModel, defer_build=True):
             for plane in planes
         }
         degradation = self.scale, self.blur, self.noise, self.jpeg
-        return fingerprint([sorted(images), degradation, self.patches, self.seed])
+        unit = [self.data_range] if self.data_range else []
+        return fingerprint([sorted(images), degradation, self.patches, self.seed, *unit])
 
     def save(self, run: Run) -> str:
         """Write it into the model, and return the name of its folder."""
@@ -119,6 +121,8 @@ def _lost_by_settings(model: AtRisk, old: Training | None, new: Training) -> Ite
         if (had := getattr(old, name)) != getattr(new, name):
             given = "-".join(f"{end:g}" for end in dict.fromkeys(had or ()))
             yield f"a model with --{name} {given}" if had else f"a model without --{name}"
+    if old.data_range not in (None, new.data_range):
+        yield "a model with --data-range={:g}:{:g}".format(*old.data_range or ())
     if old.recorded != new.recorded:
         yield f"a model {'with' if old.recorded else 'without'} --train-small"
     if old.patches > new.patches:

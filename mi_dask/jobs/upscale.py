@@ -9,7 +9,7 @@ from mi_dask.io.destinations import Destination, destinations_of
 from mi_dask.io.encoding import format_named
 from mi_dask.io.listing import BOOKS, folders_of, list_together
 from mi_dask.io.sr_models import StoredModel, open_model
-from mi_dask.ranges import describe_ranges
+from mi_dask.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.plan import Projected
@@ -40,13 +40,13 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
             run.note(f"the model has no {method}, so this uses its best method, {given.method}.")
         try:
             model = given or _built_in(run, settings.scale or DEFAULT_SCALE, method, scratch)
-            enlarger = Enlarger(
-                model, settings.format and format_named(settings.format), scratch, "tight"
-            )
+            rule = rule_of(settings.data_range, model.data_range)
+            wanted = settings.format and format_named(settings.format)
+            enlarger = Enlarger(model, wanted, scratch, rule)
             outcomes = enlarge_files(run.tasks, enlarger, planned)
         finally:
             storage.remove(scratch)
-        _take_notes(run, planned, outcomes)
+        _take_notes(run, planned, outcomes, rule)
         rows = []
         for destination, (state, reason, *_) in zip(planned, outcomes, strict=True):
             if state == SKIPPED:
@@ -60,8 +60,10 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
     return Job(out / BOOKS, inputs, execute, projected, on_threads=True)
 
 
-def _take_notes(run: Run, planned: Sequence[Destination], outcomes: Sequence[Outcome]) -> None:
-    for note in describe_ranges(found for outcome in outcomes for found in outcome.ranges):
+def _take_notes(
+    run: Run, planned: Sequence[Destination], outcomes: Sequence[Outcome], rule: RangeRule
+) -> None:
+    for note in describe_ranges((found for one in outcomes for found in one.ranges), rule):
         run.note(note)
     lacking = defaultdict(list)
     for destination, outcome in zip(planned, outcomes, strict=True):

@@ -21,14 +21,17 @@ if TYPE_CHECKING:
 PACKAGES = (
     "mi-dask",
     "dask",
+    "imagecodecs",
     "numba",
     "numpy",
+    "pi-heif",
     "pillow",
     "pynndescent",
     "pyvips",
     "scikit-image",
     "scikit-learn",
     "scipy",
+    "tifffile",
     "zarr",
 )
 

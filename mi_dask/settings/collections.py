@@ -14,7 +14,7 @@ from mi_dask.settings.fields import (
     some_of,
 )
 from mi_dask.settings.graph import Distance
-from mi_dask.settings.runs import ModelSettings, RunFolder
+from mi_dask.settings.runs import ImageSettings, ModelSettings, RunFolder
 
 Imitation = Literal["auto", "mi", "mi-kernel"]
 Method = Literal["target", "source", "mi", "mi-kernel", "regression", "cca", "kiss", "lmnn", "mlr"]
@@ -81,7 +81,7 @@ class ImitateSettings(TwoViewSettings, ModelSettings):
     """A linear metric, or one with a kernel. Auto chooses on held-out images."""
 
 
-class EvaluateSettings(TwoViewSettings):
+class EvaluateSettings(TwoViewSettings, ImageSettings):
     """Score metrics against labels that none of them sees, as the paper does.
 
     Example: mi-dask evaluate scene15 --labels folders --target lbp

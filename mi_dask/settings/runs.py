@@ -1,12 +1,18 @@
 from typing import Annotated
 
 from mi_dask.settings.common import BatchSettings, Settings
-from mi_dask.settings.fields import AsPath, Shown
+from mi_dask.settings.fields import AsPath, DataRange, Shown
 
-RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
+RunFolder = Annotated[str, AsPath, DataRange, Shown("RUN", is_path=True)]
 
 
-class ModelSettings(BatchSettings):
+class ImageSettings(BatchSettings):
+    data_range: DataRange = None
+    """The values of black and white in images of more than 8 bits, such as 4095 or -1024:3071. By
+    default, found from each file's samples."""
+
+
+class ModelSettings(ImageSettings):
     overwrite: bool = False
     """Go on even if the run then loses its model, a method, an attribute or images."""
 

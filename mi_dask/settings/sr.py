@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mi_dask.settings.common import BatchSettings, MetricSettings
+from mi_dask.settings.common import MetricSettings
 from mi_dask.settings.fields import (
     METHOD_LIST,
     AsPath,
@@ -13,7 +13,7 @@ from mi_dask.settings.fields import (
     range_within,
     some_of,
 )
-from mi_dask.settings.runs import ModelSettings
+from mi_dask.settings.runs import ImageSettings, ModelSettings
 
 Method = Literal[
     "bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi", "anchored", "cascade", "ensemble"
@@ -60,7 +60,8 @@ class SrSettings(MetricSettings, ModelSettings):
     """Learn to undo a Gaussian blur of so many small pixels; or a range, such as 0.2-0.8."""
 
     noise: Annotated[Range, range_within(0, 100), Shown("SIGMA")] = None
-    """Learn to remove Gaussian noise of this deviation, where white is 255; or a range."""
+    """Learn to remove Gaussian noise of this deviation, where the data range counts as 255; or a
+    range."""
 
     jpeg: Annotated[Range, range_within(1, 100), Shown("QUALITY")] = None
     """Learn to enlarge JPEG files of this quality; or a range, such as 60-90."""
@@ -94,7 +95,7 @@ class SrSettings(MetricSettings, ModelSettings):
         return [method for method in self.method if method != "bicubic"]
 
 
-class UpscaleSettings(BatchSettings):
+class UpscaleSettings(ImageSettings):
     """Enlarge images, keeping their names, formats, depth and metadata.
 
     Example: mi-dask upscale photos --out large --scale 3

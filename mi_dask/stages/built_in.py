@@ -89,7 +89,9 @@ def _train(folder: UPath, scale: int, threads: int, progress: Progress) -> None:
         finally:
             storage.remove(folder / "stages")
         names = {method: [one.identity for one in layers] for method, layers in methods.items()}
-        run.publish_model("sr", {"scale": scale, "methods": names})
+        run.publish_model(
+            "sr", {"scale": scale, "methods": names, "ranges": dict.fromkeys(names, "tight")}
+        )
         run.drop_superseded()
 
 

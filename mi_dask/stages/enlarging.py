@@ -28,7 +28,7 @@ from mi_dask.ranges import RangeRule
 from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches
-from mi_dask.source import source_digest
+from mi_dask.source import code_digest
 from mi_dask.superres import tiles
 from mi_dask.superres.bands import Bands
 from mi_dask.superres.colour import Model, enlarge_picture
@@ -43,7 +43,7 @@ _LARGE_HERE, _LARGE_ON_A_CLUSTER = 2_000_000, 16_000_000
 class Outcome(NamedTuple):
     state: str
     reason: str = ""
-    ranges: tuple[str, ...] = ()  # those that were found from the samples
+    ranges: tuple[str, ...] = ()  # those that the sample type did not give
     omitted: tuple[str, ...] = ()  # what the output could not hold
 
 
@@ -60,7 +60,9 @@ class Enlarger:
 
     @property
     def recipe(self) -> str:
-        return fingerprint([source_digest(), self.model.identity, self.format, self.data_range])
+        return fingerprint(
+            [code_digest(__name__), self.model.identity, self.format, self.data_range]
+        )
 
     def measurer(self, original: Path) -> Measurer:
         return Measurer(self.data_range, partial(pages_of, original))

@@ -7,7 +7,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -49,10 +49,12 @@ class FeatureCache:
     folder: UPath
     places: dict[str, _Place]
     costs: dict[str, float]  # seconds an image, by segment
+    ranges: dict[str, str] = field(default_factory=dict)  # by key, where the type gave none
 
     def add(self, segment: str, record: Facts) -> None:
         self.places |= {key: _Place(segment, row) for row, key in enumerate(record["keys"])}
         self.costs[segment] = record["seconds"] / len(record["keys"])
+        self.ranges |= record["ranges"]
 
     def reader(self, keys: Sequence[str]) -> "partial[Array]":
         return partial(_gather, self.folder, self.width, [self.places[key] for key in keys])
@@ -236,9 +238,10 @@ def _extract(batch: _Batch) -> tuple[str, list[Facts], dict[str, str]]:
             raise InputError(f"{file} changed during the run. Run the command again.")
     keys = [batch.keys[place] for place in found.readable]
     segment, records = fingerprint(keys), []
+    ranges = {key: extent for key, extent in zip(keys, found.ranges, strict=True) if extent}
     for (_, folder), rows, seconds in zip(batch.outputs, found.rows, found.seconds, strict=True):
         if keys:
-            records.append({"keys": keys, "seconds": seconds})
+            records.append({"keys": keys, "seconds": seconds, "ranges": ranges})
             save(folder / segment / "rows", rows)
             storage.write_json(folder / segment / _KEYS, records[-1])
     return segment, records, found.skipped

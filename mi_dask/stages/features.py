@@ -15,6 +15,7 @@ from mi_dask.io.collection import Collection
 from mi_dask.io.feature_specs import Feature
 from mi_dask.io.rows import Layout, Rows
 from mi_dask.numeric import Array
+from mi_dask.ranges import describe_ranges
 from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.stages import feature_cache
@@ -58,7 +59,7 @@ class Supply:
         self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
         recipes = {f.recipe.name: f.recipe for f in features if f.recipe and not f.array}
         arrays = {str(f.array): f.array for f in features if f.array}
-        for notice in filter(None, map(UserArray.notice, arrays.values())):
+        for notice in filter(None, [*collection.notes, *map(UserArray.notice, arrays.values())]):
             run.note(notice)
         self._contents = {name: _content(run, array) for name, array in arrays.items()}
         self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
@@ -85,6 +86,10 @@ class Supply:
                 self._run, self._collection.files or (), self._keys, pairs
             )
             feature_cache.drop_stale(self._run, list(self._caches.values()), self._keys)
+            fullest = max(self._caches.values(), key=lambda cache: len(cache.ranges))
+            ranges = filter(None, map(fullest.ranges.get, self._keys))
+            for note in describe_ranges(ranges, fullest.recipe.range_rule):
+                self._run.note(note)
         return [self._complete(features, rows) for features, rows in needs]
 
     def columns(

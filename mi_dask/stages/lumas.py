@@ -57,6 +57,8 @@ def read_lumas(
     data_range: RangeRule = "usual",
 ) -> list[Plane]:
     """The planes of the readable images, or of as many random ones as `most_pixels` allows."""
+    for note in images.notes:
+        run.note(note)
     hashed = run.tasks.map(f"checking {images.name}", _hash_all, batches(images.files))
     files, pixels = {}, {}
     for file, header in zip(images.files, (one for batch in hashed for one in batch), strict=True):
@@ -94,7 +96,7 @@ def read_lumas(
             )
     if not planes:
         raise InputError(f"none of the {len(images.files)} images in {images.name} can be read.")
-    for note in describe_ranges(found):
+    for note in describe_ranges(found, data_range):
         run.note(f"in {images.name}, {note}")
     return planes
 

@@ -48,7 +48,7 @@ def test_pictures_and_luma_are_alike_in_any_unit(tmp_path, unit):
         values = values * (1500 / 4095)
     np.testing.assert_allclose(viewed.pixels[..., 0], values / 255, atol=1e-3)
     np.testing.assert_allclose(luma.read(slice(0, 84)), values / 255, atol=1e-3)
-    assert viewed.found == [luma.found]
+    assert viewed.found == luma.found
 
 
 def test_hot_pixels_and_holes_set_no_range(tmp_path):
@@ -56,7 +56,7 @@ def test_hot_pixels_and_holes_set_no_range(tmp_path):
     values[3, 3], values[10:20] = 65535, np.nan
     tifffile.imwrite(tmp_path / "a.tif", values)
     viewed, (luma,) = picture_of((tmp_path / "a.tif").read_bytes()), lumas_of(tmp_path / "a.tif")
-    assert viewed.found == [luma.found] == ["0 to 4095"]
+    assert viewed.found == luma.found == "0 to 4095"
     assert not viewed.pixels[10:20].any()
     np.testing.assert_array_equal(*luma.read(slice(0, 84))[9:11])
 

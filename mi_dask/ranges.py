@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from mi_dask.numeric import Array, white_of
 
 LARGEST_SAMPLE = 1e30  # beyond it lie only the values that programs fill holes with
 
-_USUAL_WHITES = (1, 255, 1023, 4095, 10_000, 16_383, 65_535)
+# Each usual white, and how much of it the brightest sample must reach.
+_USUAL_WHITES = dict.fromkeys((100, 255, 1023, 2047, 4095, 10_000, 16_383), 0.7)
+_USUAL_WHITES = {1: 0.2, **_USUAL_WHITES, 65_535: 0.5}
 _OVERSHOOT = 1.05  # of white, which resampling or calibration may cause
-_DARKEST = 0.2  # of a usual white: the least that the brightest sample must reach
 _WELL_FILLED = 0.6  # of its range; a model restores less of a picture that fills less
-_PIXELS_PER_OUTLIER, _MOST_OUTLIERS = 10_000, 1000
+_DARKEST = 1 / 12  # of a collection's range; a darker file has another unit, as 12 bits in 16 do
+_FILL_VALUES = (-9999, -32768)  # which mark holes in many files that do not say so
+_PIXELS_PER_OUTLIER, _LEAST_OUTLIERS, _MOST_OUTLIERS = 5000, 4, 1000
 _RANGES_SHOWN = 4
 
 
@@ -33,9 +36,22 @@ class Range(NamedTuple):
         return f"{self.low:.6g} to {self.high:.6g}"
 
 
-# How samples other than unsigned 8-bit ones get their range. It is given; or is that of their
-# `type`; or is the `usual` one that holds the file; or lies `tight` around each channel.
-RangeRule = Range | Literal["type", "usual", "tight"]
+class Shared(NamedTuple):
+    """The range of a collection, which each of its files takes unless it has another unit."""
+
+    low: float
+    high: float
+    kind: Literal["shared"] = "shared"  # tells it from a Range, also in JSON
+
+    def holds(self, own: Range) -> bool:
+        span = self.high - self.low
+        is_inside = self.low - span / 4 <= own.low and own.high <= self.high + span / 4
+        return is_inside and own.high - self.low >= _DARKEST * span
+
+
+# How samples other than unsigned 8-bit ones get their range. It is given; or is shared; or is that
+# of their `type`; or is the `usual` one that holds the file; or lies `tight` around each channel.
+RangeRule = Range | Shared | Literal["type", "usual", "tight"]
 
 
 def type_range(dtype: np.dtype[Any]) -> Range:
@@ -53,31 +69,57 @@ class Extremes:
     @classmethod
     def of(cls, samples: Array, holes: Array | None, pixels: int) -> "Extremes":
         """Measure a part, (rows, columns, channels), of an image with so many `pixels`."""
-        outliers = min(-(-pixels // _PIXELS_PER_OUTLIER), _MOST_OUTLIERS) if pixels > 100 else 0
-        channels = list(np.moveaxis(samples, -1, 0))
-        if has_holes := holes is not None and bool(holes.any()):
-            assert holes is not None
-            channels = [values[~holes[..., number]] for number, values in enumerate(channels)]
-        return cls(tuple(_tails(one.ravel(), outliers) for one in channels), outliers, has_holes)
+        outliers = min(_LEAST_OUTLIERS + pixels // _PIXELS_PER_OUTLIER, _MOST_OUTLIERS)
+        outliers, tails = min(outliers, pixels // 100), []
+        for number, values in enumerate(np.moveaxis(samples, -1, 0)):
+            values = values.ravel() if holes is None else values[~holes[..., number]]
+            tails.append(_tails(values, outliers))
+            if np.isin(tails[-1], _FILL_VALUES).any():
+                tails[-1] = _tails(values[~np.isin(values, _FILL_VALUES)], outliers)
+        return cls(tuple(tails), outliers, holes is not None)
 
     def __add__(self, other: "Extremes") -> "Extremes":
         both = map(np.concatenate, zip(self.tails, other.tails, strict=True))
         tails = tuple(_tails(values, self.outliers) for values in both)
         return Extremes(tails, self.outliers, self.has_holes or other.has_holes)
 
-    def range_of(self, channels: slice, *, tight: bool) -> Range:
-        """Return the usual range that holds these channels, or if none suits, their own."""
+    def extent(self, channels: slice) -> Range:
+        """Return the lowest and highest sample of these channels, apart from outliers."""
         ends = [_without_outliers(one, self.outliers) for one in self.tails[channels] if len(one)]
-        if not ends:
-            return Range(0, 1)
-        own = Range(min(one.low for one in ends), max(one.high for one in ends))
-        usual = _usual_range(own, self.tails[0].dtype)
-        return own if tight and 0 < own.span < _WELL_FILLED * usual.span else usual
+        return _around(ends or [Range(0, 0)])
+
+    def range_of(self, channels: slice, rule: RangeRule) -> Range:
+        """Return the black and white of these channels."""
+        own, dtype = self.extent(channels), self.tails[0].dtype
+        if isinstance(rule, Range) or (isinstance(rule, Shared) and rule.holds(own)):
+            return Range(rule.low, rule.high)
+        usual = type_range(dtype) if rule == "type" else _usual_range(own, dtype)
+        return own if rule == "tight" and 0 < own.span < _WELL_FILLED * usual.span else usual
+
+
+def shared_range(extents: Sequence[tuple[Range, np.dtype[Any]]]) -> Shared | None:
+    """Return the range of the files of the commonest sample type, given each one's extent."""
+    if not extents:
+        return None
+    common = Counter(dtype for _, dtype in extents).most_common(1)[0][0]
+    return Shared(
+        *_usual_range(_around([one for one, dtype in extents if dtype == common]), common)
+    )
 
 
 def rule_of(given: Sequence[float] | None, otherwise: RangeRule = "usual") -> RangeRule:
     """Return the range that the user gave, if any, as a rule."""
     return Range(*map(float, given)) if given else otherwise
+
+
+def stored_rule(value: Any) -> RangeRule:
+    """Return the rule that was written as this JSON value."""
+    if value in ("type", "usual", "tight"):
+        return cast(RangeRule, value)
+    low, high = map(float, value[:2])
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(f"{value} is not a range")
+    return Shared(low, high) if value[2:] else Range(low, high)
 
 
 def describe_ranges(ranges: Iterable[str], rule: RangeRule) -> list[str]:
@@ -112,14 +154,18 @@ def _without_outliers(tails: Array, outliers: int) -> Range:
     return Range(float(values[0]), float(values[-1]))
 
 
+def _around(ranges: Sequence[Range]) -> Range:
+    return Range(min(one.low for one in ranges), max(one.high for one in ranges))
+
+
 def _usual_range(own: Range, dtype: np.dtype[Any]) -> Range:
     is_signed = own.low < -0.1 * abs(own.high)
-    is_on_pedestal = own.span < own.high / 8  # as temperatures in kelvin are
+    is_on_pedestal = own.low > own.high / 2  # as temperatures in kelvin are
     if own.span and (is_signed or is_on_pedestal):
         return own
     if own.high <= 0:
         return Range(own.high, own.high + 1)
-    white = next((one for one in _USUAL_WHITES if own.high <= _OVERSHOOT * one), np.inf)
-    if dtype.kind != "f":
-        white = min(white, white_of(dtype))
-    return Range(0, white if own.high >= _DARKEST * white else own.high)
+    for white, least in _USUAL_WHITES.items():
+        if least * white <= own.high <= _OVERSHOOT * white:
+            return Range(0, white if dtype.kind == "f" else min(white, white_of(dtype)))
+    return Range(0, own.high)

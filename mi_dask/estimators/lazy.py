@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from mi_dask.errors import InputError
 from mi_dask.numeric import Array
 
 _Function = Callable[[Array], Array]
+
+_SAMPLED_BYTES = 512 << 20
 
 
 def is_chunked(values: object) -> bool:
@@ -39,13 +41,22 @@ def map_rows(function: _Function, rows: Any) -> Any:
     return mapped if is_dask_collection(rows) else mapped.compute(scheduler="sync")
 
 
-def sum_blocks(function: Callable[[Array], Any], array: Any) -> Any:
-    """Return the delayed sum of ``function(block)`` over the blocks."""
-    from dask.graph_manipulation import clone
+def sum_some_blocks(function: Callable[[Array], Any], array: Any) -> Any:
+    """Return the sum of ``function(block)``, as a Dask array without axes.
 
-    # On its own copy of the graph, or Dask would hold every block until the sum is known.
-    terms = [delayed(function)(block) for block in clone(array).to_delayed().ravel()]
-    return delayed(partial(reduce, operator.add))(terms)
+    Dask holds these blocks until the sum is known, so of a large array they are an even sample.
+    """
+    import dask.array as da  # slow to import
+
+    blocks = array.to_delayed(optimize_graph=False).ravel()
+    count = int(np.clip(len(blocks) * _SAMPLED_BYTES // array.nbytes, 1, len(blocks)))
+    drawn = ((np.arange(count) + 0.5) * len(blocks) / count).astype(int)
+    total = delayed(_sum)([delayed(function)(block) for block in blocks[drawn]])
+    return da.from_delayed(total, (), object, meta=np.empty((), object))
+
+
+def _sum(terms: list[Any]) -> Array:
+    return np.array(reduce(operator.add, terms), object)
 
 
 def map_tiles(
@@ -53,7 +64,7 @@ def map_tiles(
 ) -> Any:
     """For a `function` that enlarges an image, and looks no farther than `reach` pixels.
 
-    It takes a tile, and then the delayed `argument`.
+    It takes a tile, and then the value of `argument`, a Dask array without axes.
     """
     import dask.array as da  # slow to import
 

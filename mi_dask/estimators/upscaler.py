@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 from dask.base import is_dask_collection
-from dask.delayed import delayed
 from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.estimators.lazy import map_tiles, sum_blocks
+from mi_dask.estimators.lazy import map_tiles, sum_some_blocks
 from mi_dask.io.sr_models import open_model
 from mi_dask.numeric import Array
-from mi_dask.ranges import Range, RangeRule
+from mi_dask.ranges import Range, RangeRule, type_range
 from mi_dask.runtime.local import core_count
 from mi_dask.runtime.progress import Progress
 from mi_dask.settings.fields import read_data_range
 from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, SCALES
 from mi_dask.stages.built_in import built_in_model
 from mi_dask.superres.bands import Bands
-from mi_dask.superres.colour import Model, enlarge_picture
+from mi_dask.superres.colour import Model, enlarge_picture, stored_as
 
 _MOST_UNSTATED = 4  # channels; a longer last axis could well be the columns
 
@@ -70,13 +69,13 @@ class Upscaler:
         Parameters
         ----------
         image : array of shape (rows, columns), or with a third axis of channels
-            Integers or floats. NaN marks a hole, which stays one. A Dask array stays lazy, and
-            is enlarged chunk by chunk, without seams.
+            Integers or floats. NaN or a mask marks a hole, which stays one. A Dask array stays
+            lazy, and is enlarged chunk by chunk, without seams.
         channel_axis : int or None
             The axis of the channels. None takes the last, if there are at most 4.
         alpha : bool
-            Whether the last channel is opacity, from 0 to the type's largest value, or to 1 for
-            floats. Otherwise it is data, like the others.
+            Whether the last channel is opacity, from 0 to the type's largest value. For floats
+            that is white in `data_range`, or else 1. Otherwise it is data, like the others.
         rgb : bool or None
             Whether the first three channels are colours, of which only the luma is restored.
             That is three times as fast. Otherwise each channel is restored by itself. None is
@@ -95,7 +94,13 @@ class Upscaler:
         rule = self._data_range if data_range is None else Range(*read_data_range(data_range))
         if data_range is None and small.dtype == np.uint8:
             rule = "type"
-        if is_dask_collection(small):
+        if alpha and small.dtype.kind == "f" and data_range is not None:
+            bands = bands._replace(opaque=read_data_range(data_range)[1])
+        if isinstance(image, np.ma.MaskedArray):
+            hidden = np.ma.getmaskarray(image)
+            hidden = hidden[..., None] if axis is None else np.moveaxis(hidden, axis, -1)
+            large = _enlarge_masked(self._model, self.threads, picture, hidden, bands, rule)
+        elif is_dask_collection(small):
             large = _enlarge_lazily(self._model, picture, bands, rule)
         else:
             large = _enlarge(self._model, self.threads, picture, _measured(picture, bands, rule))
@@ -127,17 +132,33 @@ def _measured(picture: Array, bands: Bands, rule: RangeRule) -> Bands:
 
 
 def _enlarge_lazily(model: Model, picture: Any, bands: Bands, rule: RangeRule) -> Any:
+    import dask.array as da  # slow to import
+
     picture = picture.rechunk({2: -1})
     if picture.dtype.kind == "f":  # whether it has holes is not known yet
         bands = bands._replace(no_data=np.nan)
-    if rule in ("usual", "tight"):
+    if rule != "type" and not isinstance(rule, Range):
         measure = partial(bands.extremes_of, pixels=picture[..., 0].size)
-        measured = delayed(partial(bands.measured, rule=rule))(sum_blocks(measure, picture))
+        extremes = sum_some_blocks(measure, picture)
     else:
         blank = np.zeros((1, 1, picture.shape[2]), picture.dtype)
-        measured = delayed(partial(_measured, blank, bands, rule))()
-    enlarge = partial(_enlarge, model, 1)
-    return map_tiles(enlarge, picture, measured, model.reach + bands.reach, model.scale)
+        extremes = da.from_array(np.array(bands.extremes_of(blank, 1), object), chunks=())
+
+    def enlarge(tile: Array, found: Any) -> Array:
+        return _enlarge(model, 1, tile, bands.measured(np.asarray(found).item(), rule))
+
+    return map_tiles(enlarge, picture, extremes, model.reach + bands.reach, model.scale)
+
+
+def _enlarge_masked(
+    model: Model, threads: int, picture: Array, hidden: Array, bands: Bands, rule: RangeRule
+) -> Array:
+    """Enlarge floats in which NaN stands for the mask."""
+    values, dtype = np.where(hidden, np.nan, picture), picture.dtype
+    bands = bands._replace(opaque=bands.opaque_in(dtype))
+    bands = _measured(values, bands, type_range(dtype) if rule == "type" else rule)
+    large = np.ma.masked_invalid(_enlarge(model, threads, values, bands), copy=False)
+    return np.ma.array(stored_as(large.filled(0), dtype), mask=large.mask)
 
 
 def _enlarge(model: Model, threads: int, picture: Array, bands: Bands) -> Array:

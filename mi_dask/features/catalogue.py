@@ -12,7 +12,7 @@ from mi_dask.features import deep, parts, sift
 from mi_dask.features.embedder import Embedder
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
-from mi_dask.ranges import RangeRule, rule_of
+from mi_dask.ranges import RangeRule, Shared, rule_of
 from mi_dask.registry import CHEAP_FEATURES, find
 
 _WORDS = {"sift-llc": sift.LLC_WORDS, "parts": parts.WORDS}
@@ -48,11 +48,15 @@ class Recipe:
     # Stored models compute their queries as they did. Those of format 1 name no edition.
     edition: int = 1
     data_range: tuple[float, ...] = ()  # black and white, if the user gave them
+    shared_range: tuple[float, ...] = ()  # or else those of the collection that it first described
 
     @property
     def range_rule(self) -> RangeRule:
         """How the images that it describes get their black and white."""
-        return "type" if self.edition == 1 else rule_of(self.data_range)
+        if self.edition == 1:
+            return "type"
+        low, high = self.shared_range or (0, 0)
+        return rule_of(self.data_range, Shared(low, high) if self.shared_range else "usual")
 
     @property
     def words(self) -> int:

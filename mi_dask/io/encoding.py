@@ -10,7 +10,7 @@ from PIL import Image
 
 from mi_dask.errors import UnreadableError
 from mi_dask.io import exif, jpeg, png
-from mi_dask.io.images import pages_of
+from mi_dask.io.images import pages_of, pictures_in
 from mi_dask.io.page import EXIF, ICC, XMP, Page, with_metadata
 from mi_dask.io.tiff import Strips, exif_in, write_tiff
 from mi_dask.numeric import Array
@@ -21,7 +21,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "jpeg": {"Q": 95},
     "webp": {"lossless": True, "effort": 1},
 }
-_ANIMATED = {"png", "webp", "gif", "avif"}
+_SLIDE_DELAY = 1000  # milliseconds, for the pictures of a burst
+_ANIMATED = {"png", "webp", "gif", "avif", "heic"}
 
 
 class Format(NamedTuple):
@@ -35,8 +36,16 @@ class Format(NamedTuple):
 
 FORMATS = {
     "png": Format("PNG", (".png", ".apng"), ("uint8", "uint16"), True, 1_000_000),
-    "tiff": Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), None, True, 1_000_000),
-    "jpeg": Format("JPEG", (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), ("uint8",), False, 65_500),
+    "tiff": Format(
+        "TIFF",
+        (".tif", ".tiff", ".btf", ".geotiff", ".gtiff", ".ptif", ".tf8"),
+        None,
+        True,
+        1_000_000,
+    ),
+    "jpeg": Format(
+        "JPEG", (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo"), ("uint8",), False, 65_500
+    ),
     "webp": Format("WebP", (".webp",), ("uint8",), True, 16_383, 64_000_000),
     "bmp": Format("BMP", (".bmp",), ("uint8",), False, 1_000_000, 178_000_000),
 }
@@ -55,14 +64,18 @@ def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> t
 
     Unless a format is `wanted`, it is the input's or else that of the `output`'s suffix.
     """
-    pixels = 0
+    pixels, first = 0, None
     for number, page in enumerate(pages_of(original)):
         name = wanted or (page.format if page.format in FORMATS else _format_of_name(output))
+        if page.is_overview and name != "tiff":
+            continue
         known, (height, width) = FORMATS[name], np.multiply(page.shape, scale).tolist()
         pixels += height * width
         dtype = page.dtype if page.table is None or name == "tiff" else np.dtype(np.uint8)
         shown = page.bands.colours + page.bands.has_alpha
-        is_frame = number and {name, page.format} <= _ANIMATED and _delay(page) is not None
+        form = page.shape, page.channels, page.dtype
+        first = first if number else form
+        is_frame = {name, page.format} <= _ANIMATED and form == first
         faults = {
             f"{dtype} samples": known.sample_types and dtype not in known.sample_types,
             "transparency": page.bands.has_alpha and not known.has_alpha,
@@ -87,10 +100,10 @@ def write_enlarged(path: Path, name: str, original: Path, scale: int, strips: St
     frames: list[Any] = []
     delays: list[int] = []
     try:
-        for number, page in enumerate(pages_of(original)):
+        for number, page in pictures_in(original):
             raw = path.with_suffix(f".{number}.raw")
             image = _described_as(_spooled(raw, page, strips(number, page)), page, original, scale)
-            delays.append(_delay(page, number) or 0)
+            delays.append(_delay(page, number))
             if name == "webp":  # its encoder takes all frames at once
                 frames.append(image)
                 continue
@@ -118,10 +131,10 @@ def _format_of_name(name: str) -> str:
     return next((key for key, known in FORMATS.items() if suffix in known.suffixes), "tiff")
 
 
-def _delay(page: Page, number: int = 0) -> int | None:
+def _delay(page: Page, number: int) -> int:
     """Return the milliseconds for which a frame shows. libvips lists those of all frames."""
     delays = page.field("delay")
-    return int(delays[min(number, len(delays) - 1)]) if delays else None
+    return int(delays[min(number, len(delays) - 1)]) if delays else _SLIDE_DELAY
 
 
 def _spooled(raw: Path, page: Page, strips: Iterator[Array]) -> Any:

@@ -1,5 +1,6 @@
 """Opening image files of any format as pages, upright and at their own precision."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -34,6 +35,10 @@ from mi_dask.io.tiff_pages import tiff_pages
 from mi_dask.superres.bands import Bands
 
 _LOADERS = {"avif": "heif"}
+_HEADER_BYTES = 1 << 16
+# Boxes of an AVIF, with its primaries and transfer, and with its flags of 10 and 12 bits.
+_COLOUR_CODES = re.compile(rb"colrnclx\0(.)\0(.)", re.S)
+_DEPTH_FLAGS = re.compile(rb"av1C..(.)", re.S)
 
 
 def pages_of(content: Content) -> Iterator[Page]:
@@ -50,6 +55,11 @@ def pages_of(content: Content) -> Iterator[Page]:
             yield from _animation(content, name)
         else:
             yield from _READERS[name](content)
+
+
+def pictures_in(content: Content) -> Iterator[tuple[int, Page]]:
+    """Yield the pages with their numbers, without those that are reduced copies."""
+    return (one for one in enumerate(pages_of(content)) if not one[1].is_overview)
 
 
 def reduced_jpeg(content: Content, fraction: int) -> Page:
@@ -77,6 +87,9 @@ def _page(image: Any, name: str) -> Page:
 
 
 def _jpeg_pages(content: Content) -> Iterator[Page]:
+    if jpeg.is_deep(content):  # libvips reads only 8 bits
+        yield _page(image_of(imagecodecs.jpeg8_decode(whole(content))), "jpeg")
+        return
     yield _page(_load(content, "jpeg"), "jpeg")
     for frame in jpeg.extra_pictures(content).frames:
         yield _page(_load(frame, "jpeg"), "jpeg")
@@ -91,6 +104,8 @@ def _libvips_pages(name: str, content: Content) -> Iterator[Page]:
     first = _load(content, name)
     count = check_pages(first.get("n-pages") if first.get_typeof("n-pages") else 1)
     check_size(first.width * first.height * count)
+    if name == "avif" and (codes := _COLOUR_CODES.search(whole(content), 0, _HEADER_BYTES)):
+        png.set_colour_codes(first := first.copy(), codes[1][0], codes[2][0])
     yield _page(first, name)
     if name == "avif":
         others = (number for number in range(count) if number != first.get("heif-primary"))
@@ -109,13 +124,18 @@ def _animation(content: Content, name: str, still: Page | None = None) -> Iterat
     mode = ("L" if movie.mode in ("1", "L", "LA") else "RGB") + "A" * movie.has_transparency_data
     metadata = {ICC: movie.info.get("icc_profile"), XMP: movie.info.get("xmp")}
     metadata[EXIF] = movie.info.get("exif")
-    deep_frames = cache(lambda: imagecodecs.apng_decode(whole(content)))  # Pillow keeps 8 bits
+    bits = 8 * still.dtype.itemsize if still else _avif_bits(whole(content))
+
+    @cache
+    def deep_frames() -> Any:
+        """Pillow keeps only 8 bits."""
+        frames = (imagecodecs.apng_decode if still else imagecodecs.avif_decode)(whole(content))
+        return frames.reshape(len(numbers), movie.height, movie.width, -1) << 16 - bits
 
     def decode(place: int) -> Any:
         movie.seek(numbers[place])
-        samples = np.asarray(movie.convert(mode))
-        if still and still.dtype == np.uint16:
-            samples = deep_frames().reshape(-1, movie.height, movie.width, still.channels)[place]
+        shown = np.asarray(movie.convert(mode))  # which also reads its duration
+        samples = deep_frames()[place] if bits > 8 else shown
         image = image_of(samples, metadata)
         if still:
             image = image.copy(xres=still.image.xres, yres=still.image.yres)
@@ -127,6 +147,11 @@ def _animation(content: Content, name: str, still: Page | None = None) -> Iterat
     yield (first := _page(decode(0), name))
     for place in range(1, len(numbers)):
         yield replace(first, decode=partial(lambda place: upright_rgb(decode(place)), place))
+
+
+def _avif_bits(content: bytes) -> int:
+    found = _DEPTH_FLAGS.search(content, 0, _HEADER_BYTES)
+    return {0x40: 10, 0x60: 12}.get(found[1][0] & 0x60, 8) if found else 8
 
 
 def _bmp_pages(content: Content) -> Iterator[Page]:

@@ -1,5 +1,6 @@
 """What libvips loses of a JPEG: its comments, and the pictures that follow the first."""
 
+import os
 import shutil
 import struct
 from collections.abc import Iterator, Sequence
@@ -46,6 +47,22 @@ def extra_pictures(content: Content) -> Extras:
             else:
                 auxiliary += 1
     return Extras(frames, auxiliary)
+
+
+def is_deep(content: Content) -> bool:
+    """Tell whether the file has more than 8 bits, or is of the lossless kind."""
+    with opened(content) as file:
+        frames = (one for one in _segments(file) if one[0] in (0xC0, 0xC1, 0xC2, 0xC3))
+        marker, _, body = next(frames, (0, 0, b""))
+    return marker == 0xC3 or body[:1] > b"\x08"
+
+
+def has_gdal_mask(content: Content) -> bool:
+    """GDAL appends a mask to the picture, and then the picture's length."""
+    with opened(content) as file:
+        end = file.seek(-4, os.SEEK_END)
+        length = int.from_bytes(file.read(4), "little")
+        return 2 < length < end and file.seek(length - 2) > 0 and file.read(2) == b"\xff\xd9"
 
 
 def comments_of(content: Content) -> list[bytes]:

@@ -2,19 +2,20 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 
 import imagecodecs
 import numpy as np
 import tifffile
 
-from mi_dask.io.page import ICC, XMP, Content, Page, image_of, whole
+from mi_dask.io.page import ICC, XMP, Content, Page, image_of, upright_rgb, whole, with_metadata
 from mi_dask.superres.bands import Bands
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _GEOTIFF = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 _XMP = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
-_GREY = b"\0\0\0\x11"
+_GREY, _CMYK = b"\0\0\0\x11", b"\0\0\0\x0c"
 
 
 def jpeg2000_pages(content: Content) -> Iterator[Page]:
@@ -36,19 +37,29 @@ def jpeg2000_pages(content: Content) -> Iterator[Page]:
     alpha = next((channel for channel, role, _ in roles if role in (1, 2) and channel), None)
     bands = Bands(3 if channels > 2 and colour[3:] != _GREY else 1, alpha)
 
+    is_cmyk = channels > 3 and (colour[3:] == _CMYK or colour[19:23] == b"CMYK")
+    if is_cmyk:
+        channels, bands = channels - 1, Bands(3, alpha and alpha - 1)
+
+    step = 255 // (2**bits - 1) if bits < 8 and not is_signed else 1
+
     def decode() -> object:
         samples = imagecodecs.jpeg2k_decode(data, planar=False).astype(dtype, copy=False)
-        if bits < 8 and not is_signed:
-            samples = samples * np.uint8(255 // (2**bits - 1))
+        samples = samples * np.uint8(step) if step > 1 else samples
+        if is_cmyk:
+            return upright_rgb(with_metadata(image_of(samples), metadata, "cmyk"))
         return image_of(samples, metadata)
 
     # GeoJP2 places the picture by the tags of an embedded TIFF.
     placed = tifffile.TiffFile(BytesIO(boxes[_GEOTIFF])).pages.first if _GEOTIFF in boxes else None
-    unread = ("its GML",) if b"asoc" in boxes else ()
+    unread = ("its GML",) * (b"asoc" in boxes) + ("its CMYK inks",) * is_cmyk
     shape, holds_data = (bottom - top, right - left), bits > 8
-    yield Page(
+    page = Page(
         "jpeg2000", shape, channels, dtype, bands, decode, holds_data, tiff=placed, unread=unread
     )
+    if placed and step > 1:  # on a map, a few bits hold classes
+        page = replace(page, bands=bands._replace(are_classes=True), step=step)
+    yield page
 
 
 def _boxes(data: memoryview) -> dict[bytes, memoryview]:

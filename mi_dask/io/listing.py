@@ -32,7 +32,7 @@ SUFFIXES: tuple[str, ...] = (
     ".jp2",
 )
 SUFFIXES += (".jpe", ".jpeg", ".jpf", ".jpg", ".jpx", ".mpo", ".png", ".tif", ".tiff", ".webp")
-SUFFIXES += (".apng", ".btf", ".tf8")
+SUFFIXES += (".apng", ".btf", ".geotiff", ".gtiff", ".jif", ".ptif", ".tf8")
 BOOKS = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
 
 # The sharp photographs in scikit-image's wheel, one of each scene.

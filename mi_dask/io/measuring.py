@@ -1,40 +1,62 @@
 """Finding the range of an image file's samples, and which of its channels are colours."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
+from mi_dask.errors import UnreadableError
+from mi_dask.io.images import pages_of
+from mi_dask.io.listing import ImageFile
 from mi_dask.io.page import Page
-from mi_dask.ranges import Extremes, RangeRule
+from mi_dask.ranges import Extremes, Range, RangeRule, Shared
 from mi_dask.superres.bands import Bands
 
 
 class Measurer:
     """Gives the pages of one file their ranges, and keeps those that it `found`."""
 
-    def __init__(self, rule: RangeRule, pages: Callable[[], Iterable[Page]]) -> None:
-        self._rule, self._pages = rule, pages
+    def __init__(
+        self, rule: RangeRule, pages: Callable[[], Iterable[Page]], no_data: float | None = None
+    ) -> None:
+        """`no_data` marks holes where the file itself names no such value."""
+        self._rule, self._pages, self._no_data = rule, pages, no_data
         self._pooled = cache(self._pool)
         self.found: dict[str, None] = {}
 
     def bands(self, page: Page, bands: Bands | None = None) -> Bands:
         """Return the page's bands, or these in their place, with their ranges."""
         bands = bands or page.bands
+        if bands.no_data is None:
+            bands = bands._replace(no_data=self._no_data)
         if page.has_own_range:
             return bands
         # The dark planes of a stack stay dark, unless only their contrast matters.
-        is_pooled = self._rule == "usual"
-        extremes = self._pooled(page.dtype, page.channels) if is_pooled else _extremes(page)
+        is_pooled = self._rule == "usual" or isinstance(self._rule, Shared)
+        extremes = self._pooled(page.dtype, page.channels) if is_pooled else self._measure(page)
         bands = bands.measured(extremes, self._rule)
         self.found |= dict.fromkeys(map(str, bands.ranges))
         return bands
 
     def _pool(self, dtype: np.dtype[Any], channels: int) -> Extremes:
         alike = (p for p in self._pages() if (p.dtype, p.channels) == (dtype, channels))
-        return reduce(operator.add, map(_extremes, alike))
+        return reduce(operator.add, map(self._measure, alike))
+
+    def _measure(self, page: Page) -> Extremes:
+        return _extremes(page, self._no_data)
+
+
+def extents_of(files: Sequence[ImageFile]) -> list[tuple[Range, np.dtype[Any]]]:
+    """Return the extent and type of each first page, unless its type gives its range."""
+    extents = []
+    for file in files:
+        with suppress(UnreadableError):  # it is named when it is read
+            if not (page := next(pages_of(file.content()))).has_own_range:
+                extents.append((_extremes(page).extent(slice(page.bands.colours)), page.dtype))
+    return extents
 
 
 def bands_to_restore(page: Page) -> Bands:
@@ -44,9 +66,10 @@ def bands_to_restore(page: Page) -> Bands:
     return page.bands
 
 
-def _extremes(page: Page) -> Extremes:
+def _extremes(page: Page, no_data: float | None = None) -> Extremes:
     pixels = page.shape[0] * page.shape[1]
-    return reduce(operator.add, (page.bands.extremes_of(one, pixels) for one in page.strips()))
+    bands = page.bands if no_data is None else page.bands._replace(no_data=no_data)
+    return reduce(operator.add, (bands.extremes_of(one, pixels) for one in page.strips()))
 
 
 def _has_unused_channel(page: Page) -> bool:

@@ -30,9 +30,13 @@ def omissions(original: Path, page: Page, name: str) -> Iterator[str]:
         yield "its video"
     if page.format == "png" != name and png.kept_chunks(original):
         yield "its PNG text and gamma"
+    if page.field("gif-comment"):
+        yield "its comments"
     if page.format == "jpeg":
         if name != "jpeg" and jpeg.comments_of(original):
             yield "its comments"
+        if jpeg.has_gdal_mask(original):
+            yield "its mask"
         auxiliary = jpeg.extra_pictures(original).auxiliary
         if auxiliary and auxiliary > (name == "jpeg" and jpeg.gain_map_of(original) is not None):
             yield "its depth or gain maps"

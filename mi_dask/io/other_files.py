@@ -19,6 +19,8 @@ _IMAGE_LIKE = re.compile(
     r"|(jpe?g|png|tiff?|webp|bmp|gif|heic)([ _~:?!-].*|\.(\d+|bak|part|icloud|gz|crdownload)))$",
     re.IGNORECASE,
 )
+# Millions of such files may lie beside a collection, and GDAL's are parts of an image.
+_NOT_OPENED = (".csv", ".json", ".npy", ".txt", ".xml", ".xmp", ".msk", ".ovr")
 _SHOWN = 5
 
 
@@ -28,7 +30,7 @@ def describe_others(files: Iterable[UPath]) -> tuple[str, ...]:
     for file in files:
         if is_local(file) and not Path(file.path).exists():
             links.append(file)
-        elif _IMAGE_LIKE.search(file.name) or _is_image_without_suffix(file):
+        elif _IMAGE_LIKE.search(file.name) or _starts_as_image(file):
             images.append(file)
     kinds = {
         "files that look like images, but whose format or suffix is not read": images,
@@ -37,8 +39,9 @@ def describe_others(files: Iterable[UPath]) -> tuple[str, ...]:
     return tuple(_note(kind, found) for kind, found in kinds.items() if found)
 
 
-def _is_image_without_suffix(file: UPath) -> bool:
-    if is_local(file) and not file.suffix[1:].isalpha() and (path := Path(file.path)).is_file():
+def _starts_as_image(file: UPath) -> bool:
+    path = Path(file.path)
+    if is_local(file) and not file.name.lower().endswith(_NOT_OPENED) and path.is_file():
         with suppress(OSError), path.open("rb") as content:
             return format_of(content.read(START_BYTES)) is not None
     return False

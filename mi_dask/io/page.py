@@ -47,6 +47,8 @@ class Page:
     table: Array | None = None  # the 8-bit colour that each value shows as
     tiff: Any = None  # the tifffile page whose tags describe it
     mask: Any = None  # the tifffile page of the mask that stands as its last channel
+    is_overview: bool = False  # whether it is a reduced copy of an earlier page
+    step: int = 1  # what 1 became when samples of under 8 bits were stretched
     unread: tuple[str, ...] = ()  # what else the file holds of it
 
     def __post_init__(self) -> None:
@@ -65,7 +67,8 @@ class Page:
     @property
     def has_own_range(self) -> bool:
         """Whether white is the largest value of the sample type, whatever the samples are."""
-        return self.dtype == np.uint8 or self.bands.are_classes or self.format in ("heic", "avif")
+        is_legend = self.bands.are_classes and self.table is not None
+        return self.dtype == np.uint8 or is_legend or self.format in ("heic", "avif")
 
     def field(self, name: str) -> Any:
         """Return an item of metadata, or None."""

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -17,6 +17,7 @@ _RPC = re.compile(
 )
 _CONTROL_POINT = re.compile(rf'\b((?:Pixel|Line)=")({_NUMBER})')
 _TRANSFORM = re.compile(r"(?<=<GeoTransform>)[^<]*")
+_NO_DATA = re.compile(rf"<NoDataValue[^>]*>\s*({_NUMBER})")
 _STALE = re.compile(r'<Histograms>.*?</Histograms>|<MDI key="STATISTICS_.*?</MDI>', re.S)
 
 
@@ -33,6 +34,13 @@ class Sidecars:
         for own, wanted in zip(_names(image.path.name), _names(output), strict=True):
             if found := entries.get(own.lower()):
                 yield ImageFile(found, image.path.parent / found), wanted
+
+
+def stated_no_data(sidecars: Iterable[ImageFile]) -> float | None:
+    """Return the value that an `.aux.xml` file among these says marks a hole."""
+    texts = (one.read_bytes() for one in sidecars if one.name.lower().endswith(".aux.xml"))
+    found = _NO_DATA.search(b"".join(texts).decode("latin-1"))
+    return float(found[1]) if found else None
 
 
 def rescaled_sidecar(name: str, content: bytes, scale: int) -> bytes:
@@ -66,7 +74,14 @@ def _names(image: str) -> list[str]:
     """Return the names under which GDAL looks for them."""
     stem, suffix = posixpath.splitext(image)
     world = f"{stem}{suffix[:2]}{suffix[-1:]}w", f"{image}w", f"{stem}.wld"
-    return [*world, f"{stem}.prj", f"{image}.aux.xml", f"{stem}.RPB", f"{stem}_RPC.TXT"]
+    return [
+        *world,
+        f"{stem}.prj",
+        f"{image}.aux.xml",
+        f"{image}.msk",
+        f"{stem}.RPB",
+        f"{stem}_RPC.TXT",
+    ]
 
 
 def _entries(folder: UPath) -> dict[str, str]:

@@ -18,8 +18,7 @@ from mi_dask.io.storage import read_json, redact, write_json
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
-from mi_dask.ranges import Range, RangeRule
-from mi_dask.settings.fields import read_data_range
+from mi_dask.ranges import RangeRule, stored_rule
 from mi_dask.settings.sr import FROM_EXAMPLES, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.superres.canvas import block_size
@@ -81,8 +80,7 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
     if not folders and known[0] != "bicubic":
         raise DamagedError(redact(folder))
     with checking(folder):
-        stored = manifest.get("ranges", {}).get(known[0], "type")
-        rule = stored if stored in ("type", "usual", "tight") else Range(*read_data_range(stored))
+        rule = stored_rule(manifest.get("ranges", {}).get(known[0], "type"))
     return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold, rule)
 
 

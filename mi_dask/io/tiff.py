@@ -68,6 +68,8 @@ def _write_page(
         return zlib.compress(stored.data, 1) if deflate else stored.tobytes()
 
     pieces = (piece[..., :channels] for piece in _regrouped(strips, rows))
+    if page.step > 1:
+        pieces = (piece // page.step for piece in pieces)
     if has_associated_alpha(page):
         pieces = (_associated(piece, page.bands.alpha or 0) for piece in pieces)
     shape = (height, width) if channels == 1 else (height, width, channels)
@@ -89,6 +91,9 @@ def _meaning(page: Page, channels: int) -> dict[str, Any]:
     colours, alpha = page.bands.colours, None if page.mask else page.bands.alpha
     kind = EXTRASAMPLE.ASSOCALPHA if has_associated_alpha(page) else EXTRASAMPLE.UNASSALPHA
     extras = [kind if channel == alpha else 0 for channel in range(colours, channels)]
+    stated = page.tiff.extrasamples if page.format == "tiff" else ()
+    if stated and len(stated) == len(extras) and page.tiff.planarconfig == 1 and 1 not in stated:
+        extras = list(stated)  # also where it was safer to treat an alpha as data
     if page.table is not None:
         colormap = np.zeros((3, 256**page.dtype.itemsize), np.uint16)
         colormap[:, : len(page.table)] = page.tiff.colormap

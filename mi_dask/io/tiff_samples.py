@@ -5,15 +5,18 @@ from collections.abc import Iterator
 from copy import copy
 from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 import pyvips
 import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from mi_dask.io.page import Content, opened
 from mi_dask.numeric import Array, spans_of
 
 _HELD_BYTES = 64 << 20  # a larger page is decoded into a temporary file
 _READ_BYTES = 8 << 20
+_NO_DATA = 42113  # GDAL's tag
 # libvips has no such samples, so it holds them in wider ones.
 _WIDER = {"b1": "u1", "f2": "f4", "i8": "f8", "u8": "f8"}
 
@@ -25,9 +28,13 @@ class StoredSamples:
         """`shift` is how many bytes after the page's own samples these begin."""
         self._content, self._head, self._shift = content, head, shift
         self._dtype = np.dtype(_WIDER.get(head.dtype.str[1:], head.dtype.str[1:]))
-        if head.planarconfig == 2:  # or tifffile would decode each plane's JPEG as a colour one
-            head = copy(head)
-            head.photometric = tifffile.PHOTOMETRIC.MINISBLACK
+        self._fill = head.nodata if (stated := no_data_of(head)) is None else stated
+        # tifffile takes a JPEG's colours from these, and would convert bands of data.
+        head = copy(head)
+        if head.planarconfig == 2:
+            head.photometric = PHOTOMETRIC.MINISBLACK
+        elif head.photometric == PHOTOMETRIC.MINISBLACK and head.samplesperpixel == 3:
+            head.photometric, head.extrasamples = PHOTOMETRIC.RGB, ()
         self._decode = head.decode  # now, since making it may read the open file
         self._spool: IO[bytes] | None = None
 
@@ -79,13 +86,39 @@ class StoredSamples:
             offset, size = head.dataoffsets[number], head.databytecounts[number]
             file.seek(offset)
             encoded = _read(file, size) if offset and size else None  # GDAL leaves empty ones out
-            segment, (plane, _, top, left, _), shape = self._decode(encoded, number, **options)
+            is_lerc = encoded and head.compression == COMPRESSION.LERC
+            segment, place, shape = self._decode(None if is_lerc else encoded, number, **options)
+            segment = _lerc_segment(encoded, shape) if encoded and is_lerc else segment
+            plane, _, top, left, _ = place
             if not left:
                 rows = np.empty((min(shape[1], height - top), width, channels), head.dtype)
             own = rows[:, left : left + shape[2]]
-            own[:] = head.nodata if segment is None else segment[0, : len(own), : own.shape[1]]
+            if segment is None:
+                own[:] = np.array(self._fill).astype(own.dtype)
+            else:
+                own[:] = segment[0, : len(own), : own.shape[1]]
             if left + shape[2] >= width:
                 yield plane, top, rows
+
+
+def no_data_of(head: Any) -> float | None:
+    """Return the value that GDAL's tag says marks a hole."""
+    stated = str(head.tags.valueof(_NO_DATA, "")).strip().replace(",", ".")
+    try:
+        return float(stated) if stated else None
+    except ValueError:  # such as Windows's -1.#QNAN
+        return np.nan
+
+
+def _lerc_segment(encoded: bytes, shape: tuple[int, ...]) -> Array:
+    """LERC keeps NaN and all-or-nothing alpha in a mask, which tifffile ignores."""
+    values, masks = imagecodecs.lerc_decode(encoded, masks=True)
+    values = values.reshape(1, shape[1], shape[2], -1)
+    known = np.ones(shape[1:3], bool) if masks is None else masks
+    known = np.moveaxis(known.reshape(-1, *shape[1:3]), 0, -1)[None]
+    if values.shape[3] < shape[3]:
+        return np.concatenate([values, 255 * known.astype(values.dtype)], axis=3)
+    return np.asarray(np.where(known, values, np.nan) if values.dtype.kind == "f" else values)
 
 
 def _read(file: IO[bytes], size: int) -> bytes:

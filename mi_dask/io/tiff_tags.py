@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from tifffile import TIFF
+from tifffile import PHOTOMETRIC, TIFF
 
 from mi_dask.io import exif
 from mi_dask.io.page import EXIF, ICC, XMP, Page
@@ -22,11 +22,14 @@ _STRUCTURAL = {*TIFF.TAG_FILTERED, 254, 255, 263, 274, 282, 283, 288, 289, 292, 
 _STRUCTURAL |= {336, 347, *range(512, 533), _XMP, 34675, 50674, 50838, _IMAGEJ, _SOFTWARE}
 # Any other private tag may hold offsets in the file, or sizes that would now be wrong.
 _HARMLESS = {301, _COLORMAP, 33723, 34735, 34736, 34737, *_PLACEMENT}
-_FIRST_PRIVATE = 32768
+_FIRST_PRIVATE, _GDAL_METADATA = 32768, 42112
 _IMAGEJ_KEPT = ("Info", "Labels", "Ranges", "LUTs", "Properties")
 
 _OME_SIZE = re.compile(r'\b(Physical)?Size[XY]="([^"]+)"')
-_IMAGEJ_ORIGIN = re.compile(r"^([xy]origin=)([-+.\deE]+)", re.M)
+_OME_SHAPE = re.compile(r"<(\w+:)?ROI\b.*?</(\w+:)?ROI>", re.S)
+_OME_COORDINATES = re.compile(r'\s([XY][12]?|Width|Height|Radius[XY]|Points|A[01]2)="[^"]*"')
+_NUMBER = re.compile(r"(?<![\w.])[\d.]+([eE][-+]?\d+)?")
+_IMAGEJ_ORIGIN = re.compile(r"^[xy]origin=.*", re.M)
 _MICRONS_PER_PIXEL = re.compile(r"(\|MPP = )([.\d]+)")
 
 
@@ -63,11 +66,11 @@ def tags_of(page: Page, scale: int, *, is_repeat: bool = False) -> dict[str, Any
 def copied_tags(page: Page) -> list[Any]:
     """Return those tags of the page that an enlarged TIFF holds too."""
     shows_grey = page.format == "tiff" and page.tiff.photometric < 2  # it may have a display table
-    return [
-        tag
-        for tag in (page.tiff.tags if page.tiff else ())
-        if tag.code not in _STRUCTURAL and _is_safe(tag) and (shows_grey or tag.code != _COLORMAP)
-    ]
+    left_out = _STRUCTURAL if shows_grey else {*_STRUCTURAL, _COLORMAP}
+    if page.format == "tiff" and page.tiff.photometric == PHOTOMETRIC.SEPARATED:
+        left_out = {*left_out, _GDAL_METADATA, *([_DESCRIPTION] * page.tiff.parent.is_shaped)}
+    tags = page.tiff.tags if page.tiff else ()
+    return [tag for tag in tags if tag.code not in left_out and _is_safe(tag)]
 
 
 def dropped_tags(page: Page) -> list[str]:
@@ -90,7 +93,9 @@ def _rescaled(tag: Any, page: Page, scale: int) -> _Tag:
         values = _placement(tag.code, np.array(tag.value, float).ravel(), page.tiff, scale)
         return tag.code, _DOUBLE, len(values), values.tolist()
     code, kind, count, stored, _ = tag.astuple()
-    size = np.dtype(TIFF.DATA_FORMATS[kind][-1].replace("s", "B")).itemsize
+    if kind == _TEXT:
+        return code, kind, 0, stored.rstrip(b"\0")
+    size = np.dtype(TIFF.DATA_FORMATS[kind][-1]).itemsize
     numbers = np.frombuffer(stored, f"{tag.parent.byteorder}u{size}")
     return code, kind, count, numbers.astype(f"<u{size}").tobytes()
 
@@ -102,11 +107,17 @@ def _description(text: str, shape: tuple[int, int], scale: int) -> str:
         value = float(found[2]) / scale if found[1] else int(found[2]) * scale
         return found[0].replace(found[2], str(value))
 
+    def multiplied(found: re.Match[str]) -> str:
+        return _NUMBER.sub(lambda number: f"{float(number[0]) * scale:.12g}", found[0])
+
+    def ome_shape(found: re.Match[str]) -> str:
+        return _OME_COORDINATES.sub(multiplied, found[0])
+
     if text.rstrip().endswith("OME>"):
-        return _OME_SIZE.sub(ome_size, text)
+        return _OME_SIZE.sub(ome_size, _OME_SHAPE.sub(ome_shape, text))
     if text.startswith("ImageJ="):
-        return _IMAGEJ_ORIGIN.sub(lambda found: f"{found[1]}{float(found[2]) * scale}", text)
-    if not text.startswith("{") or '"shape": [' not in text:
+        return _IMAGEJ_ORIGIN.sub(multiplied, text)
+    if not (text.startswith("{") and text.endswith("}") and '"shape": [' in text):
         return _MICRONS_PER_PIXEL.sub(lambda found: f"{found[1]}{float(found[2]) / scale:g}", text)
     stated = {key: value for key, value in json.loads(text).items() if key != "truncated"}
     sides = stated["shape"]

@@ -11,7 +11,7 @@ import pyvips
 
 from mi_dask.errors import UnreadableError
 from mi_dask.features.picture import LARGEST_SIDE
-from mi_dask.io.images import pages_of, reduced_jpeg
+from mi_dask.io.images import pages_of, pictures_in, reduced_jpeg
 from mi_dask.io.measuring import Measurer
 from mi_dask.io.page import ICC, Content, Page, decoding, with_metadata
 from mi_dask.io.tiff_pages import looked_up
@@ -47,19 +47,17 @@ def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
     """
     page = next(pages_of(content))
     shape, found = page.shape, None
-    if page.format == "jpeg" and max(shape) >= 2 * LARGEST_SIDE:
+    if page.format == "jpeg" and page.dtype == np.uint8 and max(shape) >= 2 * LARGEST_SIDE:
         fraction = min(1 << (max(shape) // LARGEST_SIDE).bit_length() - 1, 8, min(shape))
         page = reduced_jpeg(content, 1 << fraction.bit_length() - 1)
     with decoding():
+        if rule != "type" and not page.has_own_range:
+            page, found = _in_16_bits(page, rule)
         page = _displayed(page)
         image = page.image
-        if rule != "type" and not page.has_own_range:
-            measurer = Measurer(rule, lambda: [page])
-            image = _in_16_bits(page, measurer.bands(page).ranges[0])
-            found = next(iter(measurer.found))
         if page.is_inverted and image.format in ("uchar", "ushort"):
             image = image[0].invert().bandjoin(image[1:]) if image.bands > 1 else image.invert()
-        white = {"uchar": 255, "ushort": 65535}.get(image.format) or white_of(page.dtype)
+        white = white_of(page.dtype)
         if page.field(ICC) and image.format in ("uchar", "ushort"):
             with suppress(pyvips.Error):  # like a browser, ignore a profile that does not fit
                 image = image.icc_transform("srgb", embedded=True, depth=white.bit_length())
@@ -79,8 +77,9 @@ def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
 def lumas_of(content: Content, rule: RangeRule = "usual") -> Iterator[Luma]:
     """Yield the luma of each page, followed by its bands of data."""
     measurer = Measurer(rule, partial(pages_of, content))
-    for stored in pages_of(content):
-        page = _displayed(stored) if stored.bands.are_classes else stored
+    for _, stored in pictures_in(content):
+        is_legend = stored.bands.are_classes and stored.table is not None
+        page = _displayed(stored) if is_legend else stored
         bands = measurer.bands(page)
         groups = bands.groups(page.channels)
         extents = bands.ranges or [type_range(page.dtype)] * len(groups)
@@ -100,32 +99,46 @@ def _displayed(page: Page) -> Page:
     """Return the page as grey or RGB, with any alpha. Of bands of data, the first three show."""
     alpha = page.bands.alpha
     count = 3 if (page.channels if alpha is None else alpha) > 2 else 1
-    if page.table is None and page.channels == count + page.bands.has_alpha:
+    is_plain = page.table is None and not page.bands.opaque
+    if is_plain and page.channels == count + page.bands.has_alpha:
         return replace(page, bands=page.bands._replace(colours=count), decode=lambda: page.image)
-    image, dtype, no_data = page.image[:count], page.dtype, page.bands.no_data
+    image, dtype = page.image[:count], page.dtype
     if page.table is not None:
-        image, dtype, no_data = looked_up(page.image[0], page.table), np.dtype(np.uint8), None
-    bands = Bands(image.bands, None if alpha is None else image.bands, no_data)
+        image, dtype = looked_up(page.image[0], page.table), np.dtype(np.uint8)
     if alpha is not None:
-        opacity = page.image[alpha] * (white_of(dtype) / white_of(page.dtype))
+        opacity = page.image[alpha] * (white_of(dtype) / page.bands.opaque_in(page.dtype))
         image = image.bandjoin(opacity.cast(image.format))
-    image = with_metadata(image, {})
-    # The page stays referenced, since its pixels may lie in a temporary file.
-    decode = partial(lambda _: image, page)
+    return _showing(page, with_metadata(image, {}), dtype)
+
+
+def _in_16_bits(page: Page, rule: RangeRule) -> tuple[Page, str]:
+    """Return what shows of a page, with its range stretched over 16 bits, and that range.
+
+    Holes become black. Of two bands of data, the second shows as both green and blue.
+    """
+    bands, planes = Measurer(rule, lambda: [page]).bands(page), []
+    shown = 3 if bands.colours == 3 else min(bands.alpha or page.channels, 3)
+    for group, extent in zip(bands.groups(page.channels), bands.ranges, strict=True):
+        if group.start < shown:
+            values = page.image[group]
+            known = values.abs() < LARGEST_SAMPLE
+            if bands.no_data is not None and np.isfinite(bands.no_data):
+                known &= values != float(np.array(bands.no_data).astype(page.dtype))
+            exact = values.cast("double") if page.dtype.itemsize > 2 else values
+            planes.append(known.ifthenelse((exact - extent.low) * (65535 / extent.span) + 0.5, 0))
+    planes += planes[1:] if shown == 2 else []
+    if bands.has_alpha:
+        planes.append(page.image[bands.alpha] * (65535 / bands.opaque_in(page.dtype)))
+    image = planes[0].bandjoin(planes[1:]) if planes[1:] else planes[0]
+    image = with_metadata(image.clamp(min=0, max=65535).cast("ushort"), {ICC: page.field(ICC)})
+    return _showing(page, image, np.dtype(np.uint16)), str(bands.ranges[0])
+
+
+def _showing(page: Page, image: Any, dtype: np.dtype[Any]) -> Page:
+    """Return a page of this grey or RGB image, which was made from the given page's."""
+    decode = partial(lambda _: image, page)  # whose pixels may lie in its temporary file
+    bands = Bands.usual(image.bands)
     return replace(page, channels=image.bands, dtype=dtype, bands=bands, decode=decode, table=None)
-
-
-def _in_16_bits(page: Page, extent: Range) -> Any:
-    """Return a displayed page with that range stretched over 16 bits. Holes become black."""
-    colours = page.image[: page.bands.colours]
-    known = colours.abs() < LARGEST_SAMPLE
-    if page.bands.no_data is not None and np.isfinite(page.bands.no_data):
-        known &= colours != page.bands.no_data
-    exact = colours.cast("double") if page.dtype.itemsize > 2 else colours
-    image = known.ifthenelse(((exact - extent.low) * (65535 / extent.span) + 0.5), 0)
-    if page.bands.has_alpha:
-        image = image.bandjoin(page.image[-1] * (65535 / white_of(page.dtype)))
-    return with_metadata(image.clamp(min=0, max=65535).cast("ushort"), {ICC: page.field(ICC)})
 
 
 def _backdrop(colours: Any, alpha: Any) -> int:
@@ -151,7 +164,7 @@ def _luma(
     if page.is_inverted:
         values = 1 - values
     if behind is not None:
-        opacity = samples[..., bands.alpha, None] / white_of(page.dtype)
+        opacity = samples[..., bands.alpha, None] / bands.opaque_in(page.dtype)
         values = behind - (behind - values) * opacity
     luma = values[..., 0] if values.shape[2] == 1 else values @ (SPAN * LUMA) + BLACK
     if levels:

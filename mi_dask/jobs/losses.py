@@ -13,7 +13,7 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.io.holds import RECORD
 from mi_dask.io.models import FORMAT, folders_in, stored_manifest
-from mi_dask.io.storage import read_json, redact
+from mi_dask.io.storage import explaining, read_json, redact
 from mi_dask.runtime.run import Facts
 from mi_dask.settings.runs import ModelSettings
 
@@ -29,7 +29,9 @@ class AtRisk:
 
     @classmethod
     def of(cls, run: UPath, settings: ModelSettings) -> Self | None:
-        if settings.overwrite or (manifest := stored_manifest(run)).get("job") != settings.command:
+        with explaining(run):
+            manifest = {} if settings.overwrite else stored_manifest(run)
+        if manifest.get("job") != settings.command:
             return None
         model = cls(run, manifest)
         if isinstance(version := manifest.get("format"), int) and version > FORMAT:

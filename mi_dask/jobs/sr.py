@@ -117,7 +117,9 @@ def _publish(
     content: Facts = {"scale": settings.scale, "patches": None, "methods": methods}
     # The strength of noise counts against the range, so such a model cannot take a tighter one.
     is_noisy = settings.noise or settings.jpeg or settings.train_small
-    rule = rule_of(settings.data_range, "usual" if is_noisy else "tight")
+    rule = rule_of(settings.data_range, "tight")
+    if is_noisy and planes:
+        rule = (planes[0].small or planes[0]).rule
     content["ranges"] = dict.fromkeys(methods, rule)
     if settings.learned:
         training = Training.of(settings, images, planes)

@@ -18,7 +18,6 @@ from mi_dask.io.listing import (
     list_images,
     list_together,
 )
-from mi_dask.ranges import rule_of
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Run
 from mi_dask.settings.sr import SrSettings
@@ -72,15 +71,17 @@ class SrImages:
 
     def read(self, run: Run, settings: SrSettings) -> tuple[list[Plane], dict[str, list[Plane]]]:
         """The training planes, and the test planes of each data set."""
-        tests, rule = {}, rule_of(settings.data_range)
+        tests = {}
         for name, images in self.tests.items():
-            planes = read_lumas(run, "test-images", images, data_range=rule)
+            planes = read_lumas(run, "test-images", images, given=settings.data_range)
             planes = _paired(run, "small-test-images", planes, self.tests_small.get(name), settings)
             tests[name] = _scorable(run, name, planes, settings.scale)
         if tests and not settings.learned:
             return [], tests
 
-        planes = read_lumas(run, "images", self.train, _MOST_TRAINING_PIXELS, data_range=rule)
+        planes = read_lumas(
+            run, "images", self.train, _MOST_TRAINING_PIXELS, given=settings.data_range
+        )
         planes = _paired(run, "small-images", planes, self.train_small, settings)
         tests = tests or {"held-out": _hold_out(run, planes, settings.scale)}
         scored = {(plane.digest, plane.page) for test in tests.values() for plane in test}
@@ -102,7 +103,7 @@ def _paired(
         return planes
     names = {plane.file for plane in planes}
     needed = replace(small, files=tuple(file for file in small.files if file.name in names))
-    smalls = read_lumas(run, stage, needed, data_range=rule_of(settings.data_range))
+    smalls = read_lumas(run, stage, needed, given=settings.data_range)
     found = {(plane.file, plane.page): plane for plane in smalls}
     pages, small_pages = Counter(plane.file for plane in planes), Counter(file for file, _ in found)
     if odd := next((file for file, count in small_pages.items() if count != pages[file]), None):

@@ -21,11 +21,11 @@ from mi_dask.io.measuring import Measurer, bands_to_restore
 from mi_dask.io.omissions import omissions
 from mi_dask.io.page import Page
 from mi_dask.io.rows import Layout, Rows
-from mi_dask.io.sidecars import rescaled_sidecar
+from mi_dask.io.sidecars import rescaled_sidecar, stated_no_data
 from mi_dask.io.sr_models import StoredModel
 from mi_dask.numeric import Array, spans_of
 from mi_dask.ranges import RangeRule
-from mi_dask.runtime.identity import content_digest, fingerprint
+from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches
 from mi_dask.source import code_digest
@@ -64,8 +64,9 @@ class Enlarger:
             [code_digest(__name__), self.model.identity, self.format, self.data_range]
         )
 
-    def measurer(self, original: Path) -> Measurer:
-        return Measurer(self.data_range, partial(pages_of, original))
+    def measurer(self, original: Path, destination: Destination) -> Measurer:
+        no_data = stated_no_data(sidecar.source for sidecar in destination.sidecars)
+        return Measurer(self.data_range, partial(pages_of, original), no_data)
 
 
 def enlarge_files(
@@ -110,7 +111,10 @@ def _write(
             name, pixels = check_fits(original, destination.name, wanted, scale)
             if pixels > limit:
                 return Outcome(_LARGE)
-            content, measurer = file_digest(UPath(original)), enlarger.measurer(original)
+            content, measurer = (
+                file_digest(UPath(original)),
+                enlarger.measurer(original, destination),
+            )
 
             def noted_strips(number: int, page: Page) -> Iterator[Array]:
                 omitted.update(dict.fromkeys(omissions(original, page, name)))
@@ -120,7 +124,7 @@ def _write(
                 write_enlarged(bench / "draft", name, original, scale, noted_strips)
                 destination.publish(bench / "draft", content, enlarger.recipe)
             for sidecar in destination.sidecars:
-                _write_sidecar(sidecar, scale, bench / "draft")
+                _write_sidecar(sidecar, scale, bench)
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     except OSError as error:
@@ -130,14 +134,21 @@ def _write(
     return Outcome(WRITTEN if is_new else UNCHANGED, "", tuple(measurer.found), tuple(omitted))
 
 
-def _write_sidecar(sidecar: Destination, scale: int, draft: Path) -> None:
+def _write_sidecar(sidecar: Destination, scale: int, bench: Path) -> None:
+    def repeated(_: int, page: Page) -> Iterator[Array]:
+        return (strip.repeat(scale, axis=0).repeat(scale, axis=1) for strip in page.strips())
+
+    original, draft = sidecar.source.local_file(bench), bench / "draft"
+    if sidecar.is_current(content := file_digest(UPath(original)), f"x{scale}"):
+        return
     try:
-        content = rescaled_sidecar(sidecar.name, sidecar.source.read_bytes(), scale)
+        if sidecar.name.endswith(".msk"):
+            write_enlarged(draft, "tiff", original, scale, repeated)
+        else:
+            draft.write_bytes(rescaled_sidecar(sidecar.name, original.read_bytes(), scale))
     except UnreadableError as error:
         raise UnreadableError(f"its {sidecar.source.name} is not used, as {error}") from error
-    if not sidecar.is_current(content_digest(content), ""):
-        draft.write_bytes(content)
-        sidecar.publish(draft, content_digest(content), "")
+    sidecar.publish(draft, content, f"x{scale}")
 
 
 @contextmanager
@@ -214,7 +225,7 @@ def _spread(enlarger: Enlarger, destination: Destination, folder: UPath) -> list
         with _workbench(enlarger, destination) as (original, _):
             if destination.is_current(file_digest(UPath(original)), enlarger.recipe):
                 return _write(enlarger, destination, partial(_stored_strips, []))  # any sidecars
-            measurer = enlarger.measurer(original)
+            measurer = enlarger.measurer(original, destination)
             for number, page in enumerate(pages_of(original)):
                 (height, width), slabs = page.shape, _slabs(page, scale)
                 small, large = (

@@ -1,7 +1,7 @@
 """Features of a collection's rows as stored arrays, wherever they come from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.stages import feature_cache
 from mi_dask.stages.feature_cache import FeatureCache
+from mi_dask.stages.shared_range import find_shared_range
 from mi_dask.stages.stamps import refuse_edited
 
 _Reader = Callable[[], Array]
@@ -62,6 +63,9 @@ class Supply:
         for notice in filter(None, [*collection.notes, *map(UserArray.notice, arrays.values())]):
             run.note(notice)
         self._contents = {name: _content(run, array) for name, array in arrays.items()}
+        if not all(recipe.data_range for recipe in recipes.values()):
+            shared = (find_shared_range(run, collection.files or ()) or ())[:2]
+            recipes = {name: replace(r, shared_range=shared) for name, r in recipes.items()}
         self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
         self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []
 

@@ -3,9 +3,10 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from pathlib import Path
 
 from upath import UPath
 
@@ -16,10 +17,11 @@ from mi_dask.io.listing import ImageFile, ImageSet
 from mi_dask.io.page import Content, opened
 from mi_dask.io.rows import save_plane
 from mi_dask.io.viewing import lumas_of
-from mi_dask.ranges import RangeRule, describe_ranges
+from mi_dask.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.runtime.tasks import batches
+from mi_dask.stages.shared_range import find_shared_range
 
 # By digest: the facts of each plane, or the reason why there are none.
 _Decoded = dict[str, list[tuple[int, int, int | None, bool, str | None]] | str]
@@ -37,14 +39,15 @@ class Plane:
     levels: int | None
     is_colour: bool
     file: str  # its name
-    unit: str = ""  # stands for a range that the user gave
+    extent: str | None = None  # its range, unless the sample type gave that
+    rule: RangeRule = "usual"  # which gave that range
     small: "Plane | None" = None  # the recorded counterpart
     exposure: tuple[float, float] = (1, 0)  # the gain and offset that match that one's light
     shift: tuple[float, float] = (0, 0)  # the pixels down and right that bring it into line
 
     @property
     def identity(self) -> str:
-        own = f"{self.digest}-{self.page}{self.unit}"
+        own = f"{self.digest}-{self.page}" + (f"-{fingerprint(self.extent)}" if self.extent else "")
         return f"{own}-{self.small.identity}-{fingerprint(self.shift)}" if self.small else own
 
 
@@ -54,7 +57,7 @@ def read_lumas(
     images: ImageSet,
     most_pixels: float = math.inf,
     *,
-    data_range: RangeRule = "usual",
+    given: tuple[float, float] | None = None,
 ) -> list[Plane]:
     """The planes of the readable images, or of as many random ones as `most_pixels` allows."""
     for note in images.notes:
@@ -73,6 +76,9 @@ def read_lumas(
         run.note(f"using {len(kept):,} random images of {images.name}, which hold ample patches.")
     files = {file: digest for file, digest in files.items() if digest in kept}
     distinct = sorted({digest: file for file, digest in files.items()}.items())
+    # By content, so that neither names nor copies change it.
+    named = [replace(f, name=digest + Path(f.name).suffix) for digest, f in distinct if f.path]
+    data_range = rule_of(given) if given else find_shared_range(run, named) or "usual"
 
     def build(folder: UPath) -> Facts:
         decode = partial(_decode_all, folder, data_range)
@@ -81,7 +87,6 @@ def read_lumas(
 
     stage = run.stage(name, [[digest for digest, _ in distinct], data_range], build)
     planes, found = [], []
-    unit = "" if data_range == "usual" else f"-{fingerprint(data_range)}"
     for file, digest in files.items():
         if isinstance(pages := stage.facts[digest], str):
             run.skip(str(file), pages)
@@ -92,7 +97,18 @@ def read_lumas(
             path = stage.folder / f"{digest}-{page}"
             shape = height, width
             planes.append(
-                Plane(label, digest, page, path, shape, levels, is_colour, file.name, unit)
+                Plane(
+                    label,
+                    digest,
+                    page,
+                    path,
+                    shape,
+                    levels,
+                    is_colour,
+                    file.name,
+                    extent,
+                    data_range,
+                )
             )
     if not planes:
         raise InputError(f"none of the {len(images.files)} images in {images.name} can be read.")

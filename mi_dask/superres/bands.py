@@ -1,11 +1,11 @@
 """What a picture's channels mean, and filling in the pixels whose values mean nothing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mi_dask.numeric import Array
-from mi_dask.ranges import LARGEST_SAMPLE, Extremes, Range, RangeRule, type_range
+from mi_dask.numeric import Array, white_of
+from mi_dask.ranges import LARGEST_SAMPLE, Extremes, Range, RangeRule
 
 _BLEED = 8  # pixels that visible colour spreads under transparency
 _FAINT = 0.25  # of the opacity nearby; the colour of fainter pixels is not trusted
@@ -19,6 +19,7 @@ class Bands(NamedTuple):
     no_data: float | None = None  # marks a hole, as NaN and infinity do; NaN if only they do
     are_classes: bool = False  # whether values are labels, which have no order
     ranges: tuple[Range, ...] = ()  # of each group; by default that of the sample type
+    opaque: float | None = None  # the value of full opacity, if it is not the type's white
 
     @classmethod
     def usual(cls, channels: int) -> "Bands":
@@ -33,6 +34,9 @@ class Bands(NamedTuple):
     def reach(self) -> int:
         """Pixels from which filling takes values."""
         return _BLEED * (self.has_alpha + (self.no_data is not None))
+
+    def opaque_in(self, dtype: np.dtype[Any]) -> float:
+        return self.opaque or white_of(dtype)
 
     def groups(self, channels: int) -> list[slice]:
         """Return the channels that are restored together: the colours, and each band of data."""
@@ -54,12 +58,7 @@ class Bands(NamedTuple):
     def measured(self, extremes: Extremes, rule: RangeRule) -> "Bands":
         """Return these bands with their ranges, and knowing of any holes."""
         groups = self.groups(len(extremes.tails))
-        if isinstance(rule, Range):
-            ranges = [rule] * len(groups)
-        elif rule == "type":
-            ranges = [type_range(extremes.tails[0].dtype)] * len(groups)
-        else:
-            ranges = [extremes.range_of(group, tight=rule == "tight") for group in groups]
+        ranges = [extremes.range_of(group, rule) for group in groups]
         no_data = np.nan if self.no_data is None and extremes.has_holes else self.no_data
         return self._replace(no_data=no_data, ranges=tuple(ranges))
 

@@ -64,7 +64,7 @@ def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
     opacity = None
     if bands.alpha is not None:
         opacity = np.maximum(known[..., bands.alpha, None], 0).astype(np.float32)
-        parts[bands.alpha] = _interpolate_alpha(opacity, model.scale, tile.dtype)
+        parts[bands.alpha] = _interpolate_alpha(opacity, model.scale, bands, tile.dtype)
     for group, extent in zip(groups, bands.ranges or repeat(type_range(tile.dtype)), strict=False):
         values = _above_black(known[..., group], extent)
         if holes is not None:
@@ -116,17 +116,17 @@ def _restore(model: Model, values: Array, extent: Range, dtype: np.dtype[Any]) -
     large = large.astype(np.result_type(dtype, np.float32), copy=False)
     large *= extent.span
     large += extent.low
-    return _stored(large, dtype)
+    return stored_as(large, dtype)
 
 
-def _interpolate_alpha(opacity: Array, scale: int, dtype: np.dtype[Any]) -> Array:
+def _interpolate_alpha(opacity: Array, scale: int, bands: Bands, dtype: np.dtype[Any]) -> Array:
     height, width, _ = opacity.shape
     flat = np.zeros((height * scale, width * scale), np.float32)
     large = _paint(opacity, flat[:height, :width], flat, flat.dtype)
-    return _stored(large.clip(0, white_of(dtype)), dtype)
+    return stored_as(large.clip(0, bands.opaque_in(dtype)), dtype)
 
 
-def _stored(values: Array, dtype: np.dtype[Any]) -> Array:
+def stored_as(values: Array, dtype: np.dtype[Any]) -> Array:
     """Round and clip to the sample type."""
     if dtype.kind == "f":
         largest = np.finfo(dtype).max

@@ -69,7 +69,7 @@ def test_a_killed_run_on_one_worker_resumes_to_the_scores_of_two(client, scenes,
     command = [*COMMAND, "sr", *flags, "--workers=1", f"--out={tmp_path / 'killed'}"]
 
     process = psutil.Popen(command)
-    while not list(tmp_path.glob("killed/stages/graph-*/scratch/parts-0")):
+    while not list(tmp_path.glob("killed/stages/graph-*/scratch/parts")):
         assert process.poll() is None
         time.sleep(0.01)
     children = process.children(recursive=True)

@@ -57,10 +57,20 @@ def test_deep_samples_keep_their_depth(enlarge, tmp_path):
     bands = np.dstack([RGB, RGB]).astype("u2") * 16
     (tmp_path / "c.j2k").write_bytes(imagecodecs.jpeg2k_encode(bands, codecformat="j2k"))
     (tmp_path / "d.png").write_bytes(imagecodecs.apng_encode(np.stack([deep, deep // 2 + 1])))
-    enlarge(tmp_path, quality="fast")
-    frames = imagecodecs.apng_decode((tmp_path / "out/d.png").read_bytes())
+    (tmp_path / "e.avif").write_bytes(
+        imagecodecs.avif_encode(np.stack([deep, deep // 2]) >> 6, bitspersample=10)
+    )
+    (tmp_path / "f.jpg").write_bytes(imagecodecs.jpeg8_encode(deep[..., 0] >> 4, bitspersample=12))
+    assert (
+        "cannot hold uint16" in enlarge(tmp_path, quality="fast").skipped[str(tmp_path / "f.jpg")]
+    )
+    enlarge(tmp_path / "f.jpg", quality="fast", format="png")
+    frames, movie = (
+        imagecodecs.apng_decode((tmp_path / f"out/{n}.png").read_bytes()) for n in "de"
+    )
     pairs = [(read(tmp_path / f"out/{name}.png"), deep) for name in "ab"]
     pairs += [(tifffile.imread(tmp_path / "out/c.tif"), bands), (frames[1], deep // 2)]
+    pairs += [(movie[1], deep // 2), (read(tmp_path / "out/f.png"), deep[..., 0] >> 4)]
     for found, expected in pairs:
         assert found.dtype == np.uint16
         assert np.abs(found[1::3, 1::3] - expected.astype(float)).mean() < 0.03 * expected.max()
@@ -80,6 +90,17 @@ def test_a_phones_photograph_is_turned_once(enlarge, tmp_path, name):
         assert (
             np.abs(np.asarray(ImageOps.exif_transpose(found))[1::3, 1::3] - 1.0 * RGB).mean() < 12
         )
+
+
+def test_a_burst_a_print_and_a_wide_gamut_keep_their_looks(enlarge, tmp_path):
+    (burst := pillow_heif.from_pillow(FRAMES[0])).add_from_pillow(FRAMES[1])
+    burst.save(tmp_path / "a.heic")
+    FRAMES[0].convert("CMYK").save(tmp_path / "b.jp2")
+    (tmp_path / "c.avif").write_bytes(imagecodecs.avif_encode(RGB, primaries=12, transfer=16))
+    enlarge(tmp_path, quality="fast")
+    assert Image.open(tmp_path / "out/a.png").n_frames == 2
+    assert np.abs(tifffile.imread(tmp_path / "out/b.tif")[1::3, 1::3] - 1.0 * RGB).mean() < 30
+    assert b"cICP\x0c\x10" in (tmp_path / "out/c.png").read_bytes()
 
 
 def test_a_misnamed_file_takes_the_format_of_its_name(enlarge, tmp_path):
@@ -150,7 +171,7 @@ def test_a_shape_of_any_colour_shows_on_transparency(tmp_path, colour):
 
 
 def test_what_looks_like_an_image_and_is_not_read_is_named(tmp_path):
-    for name in ("a.png", "scan", "scan.0001", "b.jpg_large"):
+    for name in ("a.png", "scan", "scan.flex", "b.jpg_large"):
         FRAMES[0].save(tmp_path / name, "PNG")
     for name in ("a.CR2", "slide.czi", "notes.txt", "README", "._a.CR2", "a.png.aux.xml"):
         (tmp_path / name).write_text("BMW and other words")
@@ -158,4 +179,4 @@ def test_what_looks_like_an_image_and_is_not_read_is_named(tmp_path):
     images = list_images(str(tmp_path))
     assert [file.name for file in images.files] == ["a.png"]
     named = [re.findall(rf"{tmp_path}/([\w.]+\w)", note) for note in images.notes]
-    assert named == [["a.CR2", "b.jpg_large", "scan", "scan.0001", "slide.czi"], ["unplugged"]]
+    assert named == [["a.CR2", "b.jpg_large", "scan", "scan.flex", "slide.czi"], ["unplugged"]]

@@ -72,7 +72,11 @@ def test_packed_lossy_and_sparse_samples(tmp_path, layout):
     path, blocks = tmp_path / "a.tif", layout if "tiled" in layout else layout | {"blockysize": 16}
     for bits in (10, 12, 14):
         check_against_gdal(path, BANDS[:2].astype("u2") << bits - 8, nbits=bits, **layout)
-    check_against_gdal(path, BANDS[:3], 0.5, compress="jpeg", **blocks)
+    for photometric in ("rgb", "minisblack"):
+        check_against_gdal(path, BANDS[:3], 0.5, compress="jpeg", photometric=photometric, **blocks)
+    check_against_gdal(
+        path, np.r_[BANDS[:3], 255 * np.uint8(BANDS[:1] > 99)], compress="lerc", **layout
+    )
     sparse = np.where(np.arange(37)[:, None] < 35, -7, BANDS[:2].astype("i2"))
     check_against_gdal(path, sparse, sparse_ok=True, nodata=-7, **layout)
     if layout["interleave"] == "pixel":

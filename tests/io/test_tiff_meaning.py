@@ -15,12 +15,14 @@ from support import scene
 
 from mi_dask import InputError, Upscaler
 from mi_dask.io import tiff
+from mi_dask.io.viewing import lumas_of, picture_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 BANDS = np.stack([scene(seed, (24, 16)) for seed in range(5)])
 PLACE = {"crs": "EPSG:32633", "transform": Affine(10, 2, 5e5, 1, -10, 4e6)}
 DISC = np.hypot(*np.mgrid[-8:8, -12:12]) < 7
+ROI = '<ROI ID="ROI:1"><Union><Line ID="Shape:1" X1="2" Y1="1.5" X2="4" Y2="3"/></Union></ROI>'
 RAMP = np.outer([257, 100, 0], np.arange(256)).astype("u2")
 
 
@@ -79,6 +81,73 @@ def test_a_mask_hides_the_same_ground_and_darkens_none(enlarge, tmp_path):
         np.testing.assert_allclose(file.read()[:, repeated(DISC)].T - [200.0, 90, 30], 0, atol=1)
         assert (file.count, file.overviews(1)) == (3, [2])
         assert file.transform.almost_equals(PLACE["transform"] * Affine.scale(1 / 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "hole", "options"),
+    [
+        ("a.tif", "f4", np.nan, {"compress": "lerc"}),
+        ("a.tif", "f4", -3.4028235e38, {"sparse_ok": True, "blockysize": 1}),
+        ("a.tif", "u1", 15, {"nbits": 4}),
+        ("a.jp2", "i2", -20_000, {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}),
+    ],
+)
+def test_holes_that_gdal_sees_stay_holes(enlarge, tmp_path, name, dtype, hole, options):
+    values = np.where(DISC, 9, hole).astype(dtype)[None]
+    created(tmp_path / name, values, nodata=hole, **options).close()
+    enlarge(tmp_path, quality="fast")
+    with rasterio.open(tmp_path / "out/a.tif") as file:
+        np.testing.assert_array_equal(file.read_masks(1) > 0, repeated(DISC))
+        np.testing.assert_allclose(file.read(1)[repeated(DISC)], 9, atol=0.01)
+
+
+def test_a_mask_beside_the_file_and_those_of_pages_stay_theirs(enlarge, tmp_path):
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False),
+        created(tmp_path / "a.tif", BANDS[:1]) as file,
+    ):
+        file.write_mask(DISC)
+    with tifffile.TiffWriter(tmp_path / "b.tif") as writer:
+        for mask in (DISC, ~DISC):
+            writer.write(BANDS[0], metadata=None)
+            writer.write(mask, photometric="mask", subfiletype=4, metadata=None)
+    enlarge(tmp_path, quality="fast")
+    with rasterio.open(tmp_path / "out/a.tif") as file:
+        np.testing.assert_array_equal(file.dataset_mask() > 0, repeated(DISC))
+    masks = tifffile.imread(tmp_path / "out/b.tif", key=slice(1, None, 2))
+    np.testing.assert_array_equal(masks, repeated(np.stack([DISC, ~DISC])))
+
+
+def test_overviews_and_thumbnails_are_no_pictures(enlarge, tmp_path):
+    with created(tmp_path / "a.tif", BANDS[:1]) as file:
+        file.build_overviews([2])
+    with tifffile.TiffWriter(tmp_path / "b.tif") as writer:
+        writer.write(BANDS[0, ::4, ::4], subfiletype=1, subifds=1, metadata=None)
+        writer.write(BANDS[0], metadata=None)
+    enlarge(tmp_path, quality="fast", format="png")
+    for name in "ab":
+        assert Image.open(tmp_path / f"out/{name}.png").size == (72, 48)
+        assert [luma.shape for luma in lumas_of(tmp_path / f"{name}.tif")] == [(16, 24)]
+
+
+@pytest.mark.parametrize("count", [2, 4, 5])
+def test_channels_that_tifffile_saved_last_are_data(cascade, enlarge, tmp_path, count):
+    planes = [scene(seed, (40, 30)) / np.float32(255) for seed in range(count - 1)]
+    values = np.dstack([*planes, planes[0] > 0.5])
+    tifffile.imwrite(tmp_path / "a.tif", values)
+    enlarge(tmp_path, quality="fast")
+    expected = Upscaler(cascade.report.folder, quality="fast").enlarge(values, channel_axis=2)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out/a.tif"), expected)
+
+
+@pytest.mark.parametrize(("opaque", "options"), [(255, {}), (4095, {"nbits": 12}), (65535, {})])
+def test_alpha_has_its_own_unit(enlarge, tmp_path, opaque, options):
+    values = np.r_[BANDS[:3].astype("u2") * 16, np.uint16(opaque * DISC[None])]
+    created(tmp_path / "a.tif", values, photometric="rgb", alpha="yes", **options).close()
+    expected = np.where(DISC[..., None], np.dstack(values[:3]) / 4095, 1)
+    np.testing.assert_allclose(picture_of(tmp_path / "a.tif").pixels, expected, atol=0.001)
+    enlarge(tmp_path, quality="fast")
+    assert tifffile.imread(tmp_path / "out/a.tif")[..., 3].max() == opaque
 
 
 def test_classes_are_never_mixed(enlarge, tmp_path):
@@ -181,14 +250,18 @@ def test_two_descriptions_are_kept_and_what_is_not_is_named(enlarge, tmp_path):
     (ome := tifffile.OmeXml()).addimage("u1", (16, 24), (1, 1, 1, 16, 24, 1), PhysicalSizeX=0.6)
     tags = [
         (270, 2, 0, text)
-        for text in (ome.tostring(declaration=True).encode(), "ImageJ=1.53\nxorigin=2")
+        for text in (
+            ome.tostring(declaration=True).replace("</OME>", ROI + "</OME>").encode(),
+            "ImageJ=1.53\nxorigin=2",
+        )
     ]
     options = {"ome": False, "metadata": None, "extratags": [*tags, (65000, 4, 1, 1234)]}
     tifffile.imwrite(tmp_path / "a.ome.tif", BANDS[0], byteorder=">", **options)
     notes = enlarge(tmp_path, quality="fast").notes
     with tifffile.TiffFile(tmp_path / "out/a.ome.tif") as file:
         pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
-        assert file.pages[0].description1 == "ImageJ=1.53\nxorigin=6.0"
+        assert 'ID="Shape:1" X1="6" Y1="4.5" X2="12" Y2="9"' in file.ome_metadata
+        assert file.pages[0].description1 == "ImageJ=1.53\nxorigin=6"
     assert (pixels["SizeX"], pixels["PhysicalSizeX"]) == (72, pytest.approx(0.2))
     assert notes == ["the output a.ome.tif cannot hold its tags 65000."]
 

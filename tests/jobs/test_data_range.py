@@ -58,6 +58,19 @@ def test_features_and_thumbnails_follow_the_range(scenes, client, tmp_path):
     assert plain == deep
 
 
+def test_dark_images_stay_dark_in_any_unit_and_another_unit_shows_too(client, tmp_path):
+    (folder := tmp_path / "images").mkdir()
+    pictures = [scene(seed) * (light / 255) for seed, light in enumerate([1, 0.5, 0.2, 1])]
+    pictures[0][:5, :5], pictures[3][:5, :5] = 1, 1
+    for number, (picture, white) in enumerate(zip(pictures, [5000, 5000, 5000, 3], strict=True)):
+        tifffile.imwrite(folder / f"{number}.tif", np.float32(picture * white))
+    options = {"images": folder, "features": "colour", "out": tmp_path / "run"}
+    mi_dask.extract_features(mi_dask.FeaturesSettings(**options), client)
+    expected = Recipe("colour").extract([Picture(np.float32(one)[..., None]) for one in pictures])
+    found = zarr.open_array(tmp_path / "run/features.zarr/colour")[:]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 def test_an_index_keeps_the_range_that_it_was_given(client, tmp_path):
     dark = write_counts(tmp_path / "dark", range(12), white=1000)
     options = {"target": "colour", "source": "lbp", "method": "mi", "out": tmp_path / "run"}

@@ -9,7 +9,7 @@ from support import quality_of
 
 pytestmark = pytest.mark.servers
 
-MID_GRAPH = "stages/graph-*/scratch/parts-0/lists/bounds/zarr.json"
+MID_GRAPH = "stages/graph-*/scratch/parts/lists/bounds/zarr.json"
 
 
 @pytest.fixture

@@ -17,8 +17,9 @@ from mi_dask.superres.resize import shrink
 
 # Each one's sample type, and the values of black and white.
 USUAL = [("u2", 0, 1023), ("u2", 0, 4095), ("i2", 0, 10_000), ("u2", 0, 65535), ("f4", 0, 255)]
-USUAL += [("f2", 0, 1), ("f8", 0, 4095), ("i4", 0, 16383)]
+USUAL += [("f2", 0, 1), ("f8", 0, 4095), ("i4", 0, 16383), ("u2", 0, 2047), ("f4", 0, 100)]
 ODD = [("u2", 0, 1500), ("i2", -1024, 3071), ("u2", 29_000, 31_000), ("f4", 273, 300)]
+ODD += [("f4", 0, 300), ("u2", 0, 5000), ("u2", 2000, 2600)]
 ODD += [("f4", 0, 2e6), ("f4", 0, 1e-20), ("f8", 1e9, 1e9 + 1), ("u4", 0, 2**32 - 1)]
 
 
@@ -44,8 +45,8 @@ def test_pictures_and_luma_are_alike_in_any_unit(tmp_path, unit):
         values[0:4, 0:4], values[4:8, 0:4] = 0, 255
     tifffile.imwrite(tmp_path / "a.tif", in_unit(values, *unit))
     viewed, (luma,) = picture_of((tmp_path / "a.tif").read_bytes()), lumas_of(tmp_path / "a.tif")
-    if unit == ("u2", 0, 1500):  # it passes for a dark picture in 12 bits
-        values = values * (1500 / 4095)
+    if unit == ("u2", 0, 1500):  # it passes for a rather dark picture in 11 bits
+        values = values * (1500 / 2047)
     np.testing.assert_allclose(viewed.pixels[..., 0], values / 255, atol=1e-3)
     np.testing.assert_allclose(luma.read(slice(0, 84)), values / 255, atol=1e-3)
     assert viewed.found == luma.found
@@ -53,7 +54,7 @@ def test_pictures_and_luma_are_alike_in_any_unit(tmp_path, unit):
 
 def test_hot_pixels_and_holes_set_no_range(tmp_path):
     values = in_unit(scene(0), "f4", 0, 4095)
-    values[3, 3], values[10:20] = 65535, np.nan
+    values[3, 3:6], values[10:20], values[30:40, :9] = 65535, np.nan, -9999
     tifffile.imwrite(tmp_path / "a.tif", values)
     viewed, (luma,) = picture_of((tmp_path / "a.tif").read_bytes()), lumas_of(tmp_path / "a.tif")
     assert viewed.found == luma.found == "0 to 4095"
@@ -69,16 +70,16 @@ def test_the_planes_of_a_stack_share_a_range_and_8_bits_need_none(tmp_path):
 
 
 @given(
-    arrays("i2", st.tuples(st.integers(2, 30), st.integers(1, 30), st.just(2))), st.integers(0, 29)
+    arrays("u2", st.tuples(st.integers(2, 30), st.integers(1, 30), st.just(2))), st.integers(0, 29)
 )
 def test_the_extremes_of_parts_add_up(values, cut):
     whole = Extremes.of(values, None, 30_000)
     first, second = (Extremes.of(part, None, 30_000) for part in np.split(values, [cut]))
     for channel, tails in enumerate((first + second).tails):
         ordered = np.sort(values[..., channel], axis=None)
-        expected = ordered if len(ordered) <= 8 else np.r_[ordered[:4], ordered[-4:]]
+        expected = ordered if len(ordered) <= 22 else np.r_[ordered[:11], ordered[-11:]]
         np.testing.assert_array_equal(tails, expected)
-    assert whole.range_of(slice(2), tight=True).span > 0
+    assert whole.range_of(slice(2), "tight").span > 0
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
@@ -92,6 +93,25 @@ def test_channels_are_data_unless_said_otherwise(cascade, axis, count):
     np.testing.assert_array_equal(found, expected, strict=True)
     lazy = upscaler.enlarge(da.from_array(np.stack(planes, axis), 19), channel_axis=axis)
     np.testing.assert_allclose(lazy.compute(), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f8"])
+@pytest.mark.parametrize("chunks", [40, -1])
+def test_a_lazy_plane_finds_the_range_of_the_whole(cascade, dtype, chunks):
+    upscaler, plane = Upscaler(cascade.report.folder), in_unit(scene(0), dtype, 0, 700)
+    lazy = upscaler.enlarge(da.from_array(plane, chunks))
+    np.testing.assert_allclose(lazy.compute(), upscaler.enlarge(plane), atol=1)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_a_masked_array_keeps_its_mask(cascade, dtype):
+    hidden = scene(0) > 128
+    large = Upscaler(cascade.report.folder).enlarge(
+        np.ma.array(np.where(hidden, 0, 90), dtype, mask=hidden)
+    )
+    np.testing.assert_array_equal(large.mask, hidden.repeat(3, axis=0).repeat(3, axis=1))
+    np.testing.assert_allclose(large.compressed(), 90, atol=0.01)
+    assert large.dtype == dtype
 
 
 def test_alpha_is_said(cascade):

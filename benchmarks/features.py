@@ -10,8 +10,8 @@ from measuring import Bench, Row, one_core, side_by_side
 from skimage import color, feature, io, transform
 
 from mi_dask.features.catalogue import SETS, Recipe
-from mi_dask.io.listing import list_images
-from mi_dask.io.pictures import extract
+from mi_dask.inputs.listing import list_images
+from mi_dask.inputs.pictures import extract
 
 IMAGES = 60
 

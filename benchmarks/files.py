@@ -9,7 +9,7 @@ import tifffile
 from measuring import Bench, Row, command
 from PIL import Image
 
-from mi_dask.superres.resize import crop_to_multiple, enlarge_bicubic, shrink
+from mi_dask.superres.methods.resize import crop_to_multiple, enlarge_bicubic, shrink
 
 
 def rows(bench: Bench) -> Iterator[Row]:

@@ -12,13 +12,13 @@ from measuring import CORES, Bench, Row, once, product_rate
 from pynndescent import NNDescent
 
 from mi_dask import Report
-from mi_dask.io.rows import Rows
-from mi_dask.io.storage import locate
 from mi_dask.neighbors.cell_graph import plan_cells
 from mi_dask.neighbors.cells import cell_count
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import unit_rows
-from mi_dask.superres import jor
+from mi_dask.store.rows import Rows
+from mi_dask.store.storage import locate
+from mi_dask.superres.methods.jor import regressors as jor
 
 PIXELS, FEATURES, K = 81, 30, 40
 

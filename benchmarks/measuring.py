@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from mi_dask import Report, read_report
-from mi_dask.runtime.local import core_count
+from mi_dask.runtime.cluster.local import core_count
 
 CORES = core_count()
 

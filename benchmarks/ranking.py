@@ -10,8 +10,8 @@ import numpy as np
 from measuring import Bench, Row, command, one_core, side_by_side
 
 from mi_dask import LocalRanker
-from mi_dask.estimators.rank_model import RankModel
-from mi_dask.ranking.pairs import Judgements
+from mi_dask.ranking.methods.pairs import Judgements
+from mi_dask.ranking.model import RankModel
 
 RELATIONS = {"more": 1, "less": -1, "similar": 0}
 

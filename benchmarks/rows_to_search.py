@@ -6,13 +6,13 @@ import numpy as np
 from measuring import Bench
 
 from mi_dask.features import deep
-from mi_dask.io.listing import list_images
-from mi_dask.io.pictures import read_picture
-from mi_dask.io.viewing import lumas_of
+from mi_dask.inputs.images.viewing import lumas_of
+from mi_dask.inputs.listing import list_images
+from mi_dask.inputs.pictures import read_picture
 from mi_dask.numeric import unit_rows
-from mi_dask.superres import patches
-from mi_dask.superres.resize import crop_to_multiple, resize, shrink
-from mi_dask.superres.sampling import SIZES, View, view_shape
+from mi_dask.superres.methods import patches
+from mi_dask.superres.methods.jor.sampling import SIZES, View, view_shape
+from mi_dask.superres.methods.resize import crop_to_multiple, resize, shrink
 
 
 def residual_patches(bench: Bench, count: int) -> Path:

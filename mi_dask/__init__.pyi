@@ -1,21 +1,18 @@
 from .errors import InputError as InputError, RunError as RunError
-from .estimators.index import ImageIndex as ImageIndex
-from .estimators.metric_imitation import MetricImitation as MetricImitation
-from .estimators.rankers import GlobalRanker as GlobalRanker, LocalRanker as LocalRanker
-from .estimators.upscaler import Upscaler as Upscaler
-from .jobs.compare import compare as compare
-from .jobs.evaluate import evaluate as evaluate
-from .jobs.features import extract_features as extract_features
-from .jobs.graph import graph as graph
-from .jobs.group import group as group
-from .jobs.imitate import imitate as imitate
-from .jobs.order import order as order
-from .jobs.rank import rank as rank
-from .jobs.search import search as search
-from .jobs.sr import sr as sr
-from .jobs.status import cancel as cancel, status as status
-from .jobs.upscale import upscale as upscale
+from .graphs.command import graph as graph
+from .imitation.estimator import MetricImitation as MetricImitation
+from .ranking.compare import compare as compare
+from .ranking.estimators import GlobalRanker as GlobalRanker, LocalRanker as LocalRanker
+from .ranking.order import order as order
+from .ranking.rank import rank as rank
 from .report.record import Answer as Answer, Report as Report, read_report as read_report
+from .retrieval.evaluate import evaluate as evaluate
+from .retrieval.extract import extract_features as extract_features
+from .retrieval.group import group as group
+from .retrieval.image_index import ImageIndex as ImageIndex
+from .retrieval.imitate import imitate as imitate
+from .retrieval.search import search as search
+from .runtime.control import cancel as cancel, status as status
 from .runtime.progress import Progress as Progress
 from .settings.collections import (
     EvaluateSettings as EvaluateSettings,
@@ -32,3 +29,6 @@ from .settings.ranking import (
 )
 from .settings.runs import CancelSettings as CancelSettings, StatusSettings as StatusSettings
 from .settings.sr import SrSettings as SrSettings, UpscaleSettings as UpscaleSettings
+from .superres.sr import sr as sr
+from .superres.upscale import upscale as upscale
+from .superres.upscaler import Upscaler as Upscaler

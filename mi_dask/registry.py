@@ -30,7 +30,7 @@ MANIFOLDS = {
 }
 
 # Rows, k, effort and a random generator to approximate Neighbors.
-KERNELS = {
+BACKENDS = {
     "nndescent": "mi_dask.neighbors.nndescent:descent_graph",
     "cells": "mi_dask.neighbors.cell_graph:cells_graph",
 }

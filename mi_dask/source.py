@@ -22,7 +22,7 @@ _IMPORT = re.compile(r"^ *(?:import ([\w.]+)|from ([\w.]+) import (\([^)]*\)|.*)
 _PLUMBING = {"click", "cloudpickle", "dask", "distributed", "filelock", "fsspec", "google_crc32c"}
 _PLUMBING |= {"jinja2", "lazy_loader", "markupsafe", "matplotlib", "platformdirs", "psutil"}
 _PLUMBING |= {"pydantic", "rich", "upath", "zarr"}
-_PLUMBING |= {f"mi_dask.{name}" for name in ("errors", "io.storage", "machine_code", "source")}
+_PLUMBING |= {f"mi_dask.{name}" for name in ("errors", "store.storage", "machine_code", "source")}
 
 _DISTRIBUTIONS = {
     "PIL": ["pillow"],

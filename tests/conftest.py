@@ -9,7 +9,7 @@ from hypothesis import Phase, settings
 from support import write_scenes
 
 from mi_dask import UpscaleSettings, sr, upscale
-from mi_dask.runtime.cluster import connect
+from mi_dask.runtime.cluster.connection import connect
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Job, open_run
 from mi_dask.settings.sr import SrSettings

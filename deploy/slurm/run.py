@@ -11,7 +11,7 @@ import dask
 from dask_jobqueue import SLURMCluster
 from distributed import Client, Security
 
-from mi_dask.runtime.nodes import Scheduler
+from mi_dask.runtime.cluster.nodes import Scheduler
 
 
 def main() -> int:
@@ -40,7 +40,11 @@ def main() -> int:
             security=security,
             shared_temp_directory=".",  # for the workers' keys, readable only by this user
             local_directory=dask.config.get("jobqueue.slurm.local-directory") or '"$(mktemp -d)"',
-            worker_extra_args=["--no-dashboard", "--worker-class", "mi_dask.runtime.nodes.Worker"],
+            worker_extra_args=[
+                "--no-dashboard",
+                "--worker-class",
+                "mi_dask.runtime.cluster.nodes.Worker",
+            ],
             scheduler_cls=Scheduler,
             scheduler_options={
                 **({"host": given.host} if given.host else {}),

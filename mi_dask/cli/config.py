@@ -9,10 +9,10 @@ from upath import UPath
 
 from mi_dask.cli.options import shown_as
 from mi_dask.errors import InputError, unknown
-from mi_dask.io.arrays import is_array_name
-from mi_dask.io.storage import locate, read_text, redact
+from mi_dask.inputs.arrays import is_array_name
 from mi_dask.settings.common import Settings
 from mi_dask.settings.fields import split_commas
+from mi_dask.store.storage import locate, read_text, redact
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 

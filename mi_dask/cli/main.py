@@ -46,7 +46,7 @@ def _invoke(
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from mi_dask.cli import display  # not before --help has had its turn
-    from mi_dask.io.storage import explaining, redact
+    from mi_dask.store.storage import explaining, redact
 
     logging.disable(logging.CRITICAL)  # libraries log, with tracebacks, what is explained below
     interrupts.heed()
@@ -74,7 +74,7 @@ def _settings(kind: type[Settings], config: str | None, options: dict[str, Any])
 
 def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
     from mi_dask.cli import display
-    from mi_dask.io.tables import write_csv
+    from mi_dask.inputs.tables import write_csv
     from mi_dask.report.tables import score_table
 
     function = getattr(mi_dask, settings.function or settings.command)

@@ -12,7 +12,7 @@ from mi_dask.features import deep, parts, sift
 from mi_dask.features.embedder import Embedder
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
-from mi_dask.ranges import RangeRule, Shared, rule_of
+from mi_dask.pixels.ranges import RangeRule, Shared, rule_of
 from mi_dask.registry import CHEAP_FEATURES, find
 
 _WORDS = {"sift-llc": sift.LLC_WORDS, "parts": parts.WORDS}

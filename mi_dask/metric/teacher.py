@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mi_dask.metric.chunked import scatter_of, unexplained
+from mi_dask.metric.chunked import residuals_of, scatter_of
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
 from mi_dask.metric.manifolds import Edges
 from mi_dask.neighbors.exact import nearest
@@ -65,8 +65,8 @@ class Teacher:
         """Of a centred target: over the graph or, without `neighbors`, the eigenfunctions."""
         if neighbors is None:
             return self._functions.scatter(self._functions.share(self.source, target))
-        remainder = unexplained(target, target, self.graph.indices, self._weights(neighbors))
-        return scatter_of(target, remainder)
+        residuals = residuals_of(target, target, self.graph.indices, self._weights(neighbors))
+        return scatter_of(target, residuals)
 
     @cached_property
     def _functions(self) -> Eigenfunctions:

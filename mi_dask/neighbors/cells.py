@@ -18,7 +18,7 @@ class CellIndex:
     centres: Array  # (cells, width)
     bounds: Array  # (cells + 1,) the first row of each cell
     read: Callable[[int, int], Array]
-    signless: bool = False
+    sign_invariant: bool = False
 
     def search(self, queries: Array, k: int, probes: int) -> Neighbors:
         """The nearest `k` rows in each query's `probes` nearest cells.
@@ -40,7 +40,7 @@ class CellIndex:
         )
 
     def route(self, queries: Array, probes: int) -> Array:
-        return nearest(queries, self.centres, probes, signless=self.signless).indices
+        return nearest(queries, self.centres, probes, sign_invariant=self.sign_invariant).indices
 
     def probe(self, found: Neighbors, queries: Array, cells: Array) -> None:
         """Offer each query the rows of its `cells`."""
@@ -55,7 +55,7 @@ class CellIndex:
                 self.read(start, stop),
                 start,
                 among=visitors[runs[cell] : runs[cell + 1]],
-                signless=self.signless,
+                sign_invariant=self.sign_invariant,
             )
 
 

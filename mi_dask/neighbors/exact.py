@@ -14,12 +14,12 @@ def nearest(
     k: int,
     *,
     own_indices: Array | None = None,
-    signless: bool = False,
+    sign_invariant: bool = False,
 ) -> Neighbors:
     """Each query's `k` nearest rows, or all of them if there are fewer."""
     dtype = np.float64 if queries.dtype == rows.dtype == np.float64 else np.float32
     found = Neighbors.empty(len(queries), min(k, len(rows) - (own_indices is not None)), dtype)
-    found.scan(queries, rows, own_indices=own_indices, signless=signless)
+    found.scan(queries, rows, own_indices=own_indices, sign_invariant=sign_invariant)
     return found
 
 

@@ -9,7 +9,7 @@ from mi_dask.neighbors.duplicates import search_distinct
 from mi_dask.neighbors.exact import nearest, recall
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array
-from mi_dask.registry import KERNELS, find
+from mi_dask.registry import BACKENDS, find
 
 RECALL_ROWS = 1000
 
@@ -73,7 +73,7 @@ def search_part(
     def search(distinct: Array) -> Neighbors:
         if kernel == "exact" or len(distinct) <= max(_TOO_FEW_TO_APPROXIMATE, 4 * k):
             return nearest(distinct, distinct, k, own_indices=np.arange(len(distinct)))
-        found: Neighbors = find(KERNELS, kernel)(distinct, k, effort, rng)
+        found: Neighbors = find(BACKENDS, kernel)(distinct, k, effort, rng)
         gaps = found.gaps()
         found.merge(nearest(distinct[gaps], distinct, k, own_indices=gaps), gaps)
         return found

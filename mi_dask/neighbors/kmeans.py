@@ -10,9 +10,9 @@ from mi_dask.numeric import Array
 ROWS_PER_CENTRE = 48
 
 
-def assign(rows: Array, centres: Array, *, signless: bool = False) -> Array:
+def assign(rows: Array, centres: Array, *, sign_invariant: bool = False) -> Array:
     """The index of each row's nearest centre."""
-    return nearest(rows, centres, 1, signless=signless).indices[:, 0]
+    return nearest(rows, centres, 1, sign_invariant=sign_invariant).indices[:, 0]
 
 
 def kmeans(
@@ -21,21 +21,21 @@ def kmeans(
     rng: np.random.Generator,
     *,
     rounds: int = 8,
-    signless: bool = False,
+    sign_invariant: bool = False,
     dtype: DTypeLike = np.float32,
 ) -> Array:
     """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`."""
     centres = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)].astype(dtype)
     for _ in range(rounds):
-        cells = assign(rows, centres, signless=signless)
-        centres = means_of(cell_sums(rows, centres, cells, signless=signless), dtype)
+        cells = assign(rows, centres, sign_invariant=sign_invariant)
+        centres = means_of(cell_sums(rows, centres, cells, sign_invariant=sign_invariant), dtype)
     return centres
 
 
-def cell_sums(rows: Array, centres: Array, cells: Array, *, signless: bool) -> Array:
+def cell_sums(rows: Array, centres: Array, cells: Array, *, sign_invariant: bool) -> Array:
     """Each cell's sum of rows, and then their number. These add up across blocks."""
     signs = np.ones(len(rows))
-    if signless:
+    if sign_invariant:
         signs[np.einsum("ij,ij->i", rows, centres[cells]) < 0] = -1
     members = sparse.csr_array((signs, (cells, np.arange(len(rows)))), (len(centres), len(rows)))
     return np.column_stack([members @ rows, np.bincount(cells, minlength=len(centres))])

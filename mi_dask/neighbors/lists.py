@@ -49,7 +49,7 @@ class Neighbors(NamedTuple):
         *,
         among: Array | None = None,
         own_indices: Array | None = None,
-        signless: bool = False,
+        sign_invariant: bool = False,
     ) -> None:
         """Offer `rows`, numbered from `first_index`, to the queries. Offer each row once.
 
@@ -70,7 +70,7 @@ class Neighbors(NamedTuple):
             packed(own_indices, np.int32),
             self._packed(rows),
             int(first_index),
-            signless,
+            sign_invariant,
         )
 
     def merge(self, other: "Neighbors", positions: Array | None = None) -> None:
@@ -230,14 +230,14 @@ def _scan(
     own_indices: Array,
     rows: Array,
     first_index: int,
-    signless: bool,
+    sign_invariant: bool,
 ) -> None:
     """Products rule out most rows, and plain differences measure the rest.
 
     So the lists depend neither on the products' rounding nor on how queries are batched. A lane
     holds a query, which spares a transposed copy of the rows.
     """
-    if len(among) <= _FEW and not signless:
+    if len(among) <= _FEW and not sign_invariant:
         for query in among:
             for j in range(len(rows)):
                 distance = _distance(queries[query], rows[j], np.float32(1))
@@ -252,7 +252,7 @@ def _scan(
     origin, shifted = np.zeros(width, rows.dtype), np.empty(width, np.float32)
     for row_start in range(0, len(rows), _ROW_TILE):
         tile = rows[row_start : row_start + _ROW_TILE]
-        if not signless:
+        if not sign_invariant:
             origin = tile[0]  # products around a near origin lose fewer digits
         for j in range(len(tile)):
             row_halves[j] = _shift(tile[j], origin, row_tile[j])
@@ -266,7 +266,7 @@ def _scan(
                     panel[np.uint64(axis * LANES + i)] = shifted[axis]
             _sift(
                 indices, squared, queries, batch, own_indices, panel, halves, bounds,
-                tile, first_index + row_start, row_tile, row_halves, products, signless,
+                tile, first_index + row_start, row_tile, row_halves, products, sign_invariant,
             )  # fmt: skip
 
 
@@ -285,22 +285,26 @@ def _sift(
     row_tile: Array,
     row_halves: Array,
     products: Array,
-    signless: bool,
+    sign_invariant: bool,
 ) -> None:
     in_batch = (1 << len(batch)) - 1
     for first in range(0, len(rows), _ROWS):
-        near = _multiply(panel, row_tile, row_halves, first, bounds, products, signless)
+        near = _multiply(panel, row_tile, row_halves, first, bounds, products, sign_invariant)
         while near:
             place = simd.lowest_bit(near)
             near &= near - 1
             j, own = first + place, load(products, place * LANES)
-            passed = _passing(own, row_halves[j], bounds, signless) & in_batch * (j < len(rows))
+            passed = _passing(own, row_halves[j], bounds, sign_invariant) & in_batch * (
+                j < len(rows)
+            )
             while passed:
                 i = simd.lowest_bit(passed)
                 passed &= passed - 1
                 query = batch[i]
                 if not len(own_indices) or own_indices[query] != first_index + j:
-                    sign = np.float32(-1 if signless and products[place * LANES + i] < 0 else 1)
+                    sign = np.float32(
+                        -1 if sign_invariant and products[place * LANES + i] < 0 else 1
+                    )
                     distance = _distance(queries[query], rows[j], sign)
                     _insert(indices, squared, query, first_index + j, distance)
                     bounds[i] = np.float32(0.5) * squared[query, -1] - halves[i]
@@ -308,7 +312,13 @@ def _sift(
 
 @inlined
 def _multiply(
-    panel: Array, rows: Array, halves: Array, first: int, bounds: Array, out: Array, signless: bool
+    panel: Array,
+    rows: Array,
+    halves: Array,
+    first: int,
+    bounds: Array,
+    out: Array,
+    sign_invariant: bool,
 ) -> int:
     """The next rows times the queries. Returns a bit for each row that may be near to any."""
     width = rows.shape[1]
@@ -324,12 +334,14 @@ def _multiply(
     near = 0
     for place, products in enumerate((a0, a1, a2, a3, a4, a5)):
         store(out, place * LANES, products)
-        near |= (_passing(products, element(halves, first + place), bounds, signless) != 0) << place
+        near |= (
+            _passing(products, element(halves, first + place), bounds, sign_invariant) != 0
+        ) << place
     return near
 
 
 @inlined
-def _passing(products: Any, half: float, bounds: Array, signless: bool) -> int:
+def _passing(products: Any, half: float, bounds: Array, sign_invariant: bool) -> int:
     """A bit for each query that the row may be near enough to."""
-    likeness = simd.magnitude(products) if signless else products
+    likeness = simd.magnitude(products) if sign_invariant else products
     return int(at_least(load(bounds, 0), splat(half) - likeness))

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import jinja2
 from upath import UPath
 
-from mi_dask.io.storage import write_whole
 from mi_dask.report.pictures import Picture
 from mi_dask.report.record import Report
 from mi_dask.report.tables import Table, score_table
+from mi_dask.store.storage import write_whole
 
 MARK = "mi-dask %s"  # near the top of every page
 

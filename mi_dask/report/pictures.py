@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 from mi_dask.errors import UnreadableError
-from mi_dask.io.listing import ImageFile
-from mi_dask.io.pictures import read_picture
-from mi_dask.io.storage import locate
+from mi_dask.inputs.listing import ImageFile
+from mi_dask.inputs.pictures import read_picture
 from mi_dask.numeric import Array
+from mi_dask.store.storage import locate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from typing import Any
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.io.storage import locate, read_json, redact, write_json
+from mi_dask.store.storage import locate, read_json, redact, write_json
 
 FORMAT = 1
 

@@ -1,1 +1,1 @@
-"""Grouping and scoring collections, and the methods that Metric Imitation is compared with."""
+"""Indexing, searching, grouping and evaluating collections of images."""

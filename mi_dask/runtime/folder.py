@@ -6,12 +6,12 @@ import re
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.io import storage
-from mi_dask.io.holds import RECORD
-from mi_dask.io.models import FOLDER_NAME
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.status import CANCEL, STATUS
 from mi_dask.settings.common import BatchSettings
+from mi_dask.store import storage
+from mi_dask.store.holds import RECORD
+from mi_dask.store.models import FOLDER_NAME
 
 _MARKER = "run.json"
 _HOMES = ("stages", "model")

@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError, RunError
-from mi_dask.io import storage
-from mi_dask.io.holds import take_received_holds
-from mi_dask.runtime.checks import Requirements, check_workers, versions
+from mi_dask.runtime.cluster.checks import Requirements, check_workers, versions
+from mi_dask.runtime.cluster.local import core_count, default_client, names_cluster
 from mi_dask.runtime.folder import check_outside, claim, finished_stages
-from mi_dask.runtime.local import core_count, default_client, names_cluster
-from mi_dask.runtime.plan import Plan, Projected, UnfinishedError, actions
+from mi_dask.runtime.plan import Estimate, Plan, UnfinishedError, actions
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import Run
 from mi_dask.runtime.status import ACTIVE, STATUS, Status, monitoring, read_status
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.settings.common import BatchSettings
 from mi_dask.settings.runs import ModelSettings
+from mi_dask.store import storage
+from mi_dask.store.holds import take_received_holds
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -43,7 +43,7 @@ class Job(Generic[_Outcome]):
     folder: UPath
     inputs: Sequence[UPath]  # arrays, and the folders that hold images
     execute: Callable[[Run], _Outcome]
-    projected: Sequence[Projected]
+    projected: Sequence[Estimate]
     on_threads: bool = False  # whether, unless a cluster is named, this process does the work
 
     def requirements(self, identity: str) -> Requirements:
@@ -82,7 +82,7 @@ class Command(Generic[_Settings, _Outcome]):
 
     def submit(self, settings: _Settings, client: Client | None = None) -> str:
         """Hand the whole job to an existing cluster, and return its run's folder."""
-        from mi_dask.runtime.detach import detach
+        from mi_dask.runtime.cluster.detach import detach
 
         client = client or default_client(settings)
         if client is None and not names_cluster(settings):
@@ -139,7 +139,7 @@ def open_run(
 
 
 def _connect(settings: BatchSettings, client: Client | None) -> AbstractContextManager[Client]:
-    from mi_dask.runtime.cluster import connect  # Dask's scheduler is slow to import
+    from mi_dask.runtime.cluster.connection import connect  # Dask's scheduler is slow to import
 
     return connect(settings, client)
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from upath import UPath
 
-from mi_dask.io import storage
 from mi_dask.runtime.identity import digest_of
+from mi_dask.store import storage
 
 
 @dataclass

@@ -7,7 +7,7 @@ WORKER_BYTES = 400_000_000  # Python and the libraries, before any data
 
 
 @dataclass(frozen=True)
-class Projected:
+class Estimate:
     """A stage's expected bytes."""
 
     name: str
@@ -20,7 +20,7 @@ class Projected:
 @dataclass(frozen=True)
 class Plan:
     folder: str
-    stages: list[tuple[Projected, str]]  # each with "reuse", "compute" or "reuse if unchanged"
+    stages: list[tuple[Estimate, str]]  # each with "reuse", "compute" or "reuse if unchanged"
 
     @property
     def disk(self) -> float:
@@ -45,8 +45,8 @@ class UnfinishedError(Exception):
 
 
 def actions(
-    projected: Sequence[Projected], reused: set[str], missing: str | None, stored: set[str]
-) -> list[tuple[Projected, str]]:
+    projected: Sequence[Estimate], reused: set[str], missing: str | None, stored: set[str]
+) -> list[tuple[Estimate, str]]:
     """Stages were checked up to the first `missing` one. Later fingerprints are not yet known."""
     computed, planned = {missing}, []
     for stage in projected:

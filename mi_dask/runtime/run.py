@@ -9,10 +9,6 @@ from typing import Any
 from upath import UPath
 
 from mi_dask.errors import DamagedError
-from mi_dask.io import storage
-from mi_dask.io.holds import RECORD, remove_unless_held
-from mi_dask.io.models import folders_in, stored_manifest, write_manifest
-from mi_dask.io.rows import all_whole, arrays_among, is_intact
 from mi_dask.runtime.folder import stage_folders
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.journal import Journal
@@ -20,6 +16,10 @@ from mi_dask.runtime.plan import UnfinishedError
 from mi_dask.runtime.status import Monitor
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.source import code_digest
+from mi_dask.store import storage
+from mi_dask.store.holds import RECORD, remove_unless_held
+from mi_dask.store.models import folders_in, stored_manifest, write_manifest
+from mi_dask.store.rows import all_whole, arrays_among, is_intact
 
 Facts = dict[str, Any]
 

@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from mi_dask.errors import InputError, RunError
-from mi_dask.io import storage
 from mi_dask.runtime.progress import Progress
+from mi_dask.store import storage
 
 STATUS, CANCEL = "status.json", "cancel.json"
 ACTIVE = ("queued", "running")

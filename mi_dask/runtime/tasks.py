@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from mi_dask.io.rows import Rows
 from mi_dask.numeric import Array, Total
-from mi_dask.runtime.checks import Requirements
+from mi_dask.runtime.cluster.checks import Requirements
 from mi_dask.runtime.journal import Journal, journalled
 from mi_dask.runtime.progress import Progress
+from mi_dask.store.rows import Rows
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -93,7 +93,9 @@ class Tasks:
         # Bound, so that Dask does not search the items for keys and tasks of its own.
         calls = [partial(_apply, item, entry) for item, entry in zip(items, entries, strict=True)]
 
-        from mi_dask.runtime.futures import Computation  # Dask's scheduler is slow to import
+        from mi_dask.runtime.cluster.futures import (
+            Computation,  # Dask's scheduler is slow to import
+        )
 
         watched = Computation(self.client, self.progress, self.requirements, self.raise_if_stopped)
         return watched.run(label, function, calls, combine, costs)

@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from mi_dask.errors import InputError, unknown
-from mi_dask.registry import KERNELS, MANIFOLDS
+from mi_dask.registry import BACKENDS, MANIFOLDS
 from mi_dask.settings.fields import AsPath, Count, Shown, one_of
 
-SEARCHES = (*KERNELS, "exact")
+SEARCHES = (*BACKENDS, "exact")
 
 Solver = Literal["chunked", "eigenfunction"]
 Scaling = Literal["auto", "unit", "weighted"]
@@ -82,7 +82,7 @@ class BatchSettings(Settings):
         return self
 
 
-class KernelSettings(BatchSettings):
+class BackendSettings(BatchSettings):
     graph: Annotated[str | None, one_of("kernel", SEARCHES), Shown("|".join(SEARCHES))] = None
     """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
 
@@ -93,7 +93,7 @@ class KernelSettings(BatchSettings):
     """The most rows that a task searches, on average. It sets a worker's memory."""
 
 
-class MetricSettings(KernelSettings):
+class MetricSettings(BackendSettings):
     manifold: Annotated[str, one_of("manifold", MANIFOLDS), Shown("|".join(MANIFOLDS))] = "lap"
     """The graph's weights: Laplacian eigenmaps or locally linear embedding."""
 

@@ -2,13 +2,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mi_dask.settings.common import MOST_NEIGHBORS, KernelSettings
+from mi_dask.settings.common import MOST_NEIGHBORS, BackendSettings
 from mi_dask.settings.fields import AsPath, Shown, one_of
 
 Distance = Literal["euclidean", "unit"]
 
 
-class GraphSettings(KernelSettings):
+class GraphSettings(BackendSettings):
     """Find every row's nearest neighbours, and write them to RUN/graph.zarr.
 
     ARRAY is a .npy, .npz, .mat or Zarr array with one sample a row. Write FILE:NAME to pick

@@ -1,1 +1,1 @@
-"""Example-based super-resolution of luma images whose values run from 0 to 1."""
+"""Learning to enlarge images, and enlarging them."""

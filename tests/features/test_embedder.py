@@ -9,7 +9,7 @@ from skimage import data as photographs
 
 from mi_dask import InputError
 from mi_dask.features.picture import Picture
-from mi_dask.io.feature_specs import parse_features
+from mi_dask.inputs.feature_specs import parse_features
 
 pytestmark = pytest.mark.slow
 

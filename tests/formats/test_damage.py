@@ -12,8 +12,8 @@ import zarr
 from support import scene
 
 from mi_dask import ImageIndex, InputError, RunError, Upscaler
-from mi_dask.estimators.rank_model import RankModel
-from mi_dask.io.arrays import open_array
+from mi_dask.inputs.arrays import open_array
+from mi_dask.ranking.model import RankModel
 
 HERE = Path(__file__).parent
 

@@ -7,8 +7,8 @@ from scipy.stats import ortho_group
 from support import two_views
 
 from mi_dask import LocalRanker, MetricImitation
-from mi_dask.ranking.itml import fit_factor
-from mi_dask.ranking.pairs import Judgements
+from mi_dask.ranking.methods.itml import fit_factor
+from mi_dask.ranking.methods.pairs import Judgements
 from mi_dask.registry import MANIFOLDS
 
 seeds = st.integers(0, 1000)

@@ -4,7 +4,7 @@ import scipy.linalg
 from sklearn.manifold._locally_linear import barycenter_weights
 from support import label_agreement, two_views
 
-from mi_dask.metric.chunked import scatter_of, unexplained
+from mi_dask.metric.chunked import residuals_of, scatter_of
 from mi_dask.metric.eigenfunction import fit_eigenfunctions
 from mi_dask.metric.manifolds import Edges, reads_source
 from mi_dask.metric.solve import solve
@@ -20,7 +20,7 @@ def weighted_graph(source, manifold, k=10):
 
 
 def scatter_for(target, indices, weights):
-    return scatter_of(target, unexplained(target, target, indices, weights))
+    return scatter_of(target, residuals_of(target, target, indices, weights))
 
 
 def test_lle_weights_are_scikit_learns():

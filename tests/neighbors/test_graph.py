@@ -10,10 +10,10 @@ from mi_dask.neighbors.kmeans import assign, group, kmeans
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.partition import plan_partition
 
-KERNELS = [pytest.param("nndescent", marks=pytest.mark.slow), "cells", "exact"]  # it compiles
+BACKENDS = [pytest.param("nndescent", marks=pytest.mark.slow), "cells", "exact"]  # it compiles
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", BACKENDS)
 @pytest.mark.parametrize("copies", [0, 3000])
 def test_every_kernel_gives_a_sound_graph_and_an_honest_estimate(kernel, copies):
     rows = manifold(5000)
@@ -24,7 +24,7 @@ def test_every_kernel_gives_a_sound_graph_and_an_honest_estimate(kernel, copies)
     assert estimate == pytest.approx(measured, abs=0.03)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", BACKENDS)
 @pytest.mark.parametrize("rows", [np.ones((2000, 3)), np.eye(4), np.eye(2).repeat(3, axis=0)])
 def test_degenerate_rows(kernel, rows):
     graph, _ = build_graph(rows.astype(np.float32), 5, kernel, np.random.default_rng(0))
@@ -47,7 +47,9 @@ def test_an_answer_does_not_depend_on_the_other_queries():
 def test_signless_kmeans_takes_opposite_points_as_one():
     rng = np.random.default_rng(0)
     rows = (rng.choice([-1, 1], (200, 1)) * [3, 4] + rng.normal(0, 0.01, (200, 2))).astype("f4")
-    np.testing.assert_allclose(np.abs(kmeans(rows, 1, rng, signless=True)), [[3, 4]], atol=0.01)
+    np.testing.assert_allclose(
+        np.abs(kmeans(rows, 1, rng, sign_invariant=True)), [[3, 4]], atol=0.01
+    )
 
 
 def test_a_partition_in_which_neighbours_never_meet_is_a_last_resort():

@@ -10,14 +10,14 @@ from mi_dask.neighbors.lists import Neighbors
 @given(
     st.integers(0, 999), st.integers(1, 2500), st.integers(1, 9), st.integers(1, 12), st.booleans()
 )
-def test_exact_search_is_a_stable_sort(seed, count, width, k, signless):
+def test_exact_search_is_a_stable_sort(seed, count, width, k, sign_invariant):
     rng = np.random.default_rng(seed)
     rows, queries = rng.integers(-3, 4, (count, width)), rng.integers(-3, 4, (1 + seed % 70, width))
     true = cdist(queries, rows, "sqeuclidean")
-    if signless:
+    if sign_invariant:
         true = np.minimum(true, cdist(queries, -rows, "sqeuclidean"))
 
-    found = nearest(queries, rows, k, signless=signless)
+    found = nearest(queries, rows, k, sign_invariant=sign_invariant)
 
     np.testing.assert_array_equal(found.indices, np.argsort(true, axis=1, kind="stable")[:, :k])
     np.testing.assert_array_equal(found.squared, np.sort(true, axis=1)[:, :k])

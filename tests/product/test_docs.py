@@ -14,7 +14,7 @@ from support import manifold, scene, write_scenes, write_textures
 from untidy import invoke
 
 from mi_dask.cli.main import COMMANDS, main
-from mi_dask.stages import built_in
+from mi_dask.superres import built_in
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

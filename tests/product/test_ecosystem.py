@@ -12,7 +12,7 @@ from support import manifold
 from mi_dask import GraphSettings, InputError, graph
 from mi_dask.features.embedder import Embedder
 from mi_dask.features.parts import detector_digest
-from mi_dask.io.storage import locate
+from mi_dask.store.storage import locate
 
 NEEDS = {
     "deep": ("transformers", lambda: Embedder("any/model")),

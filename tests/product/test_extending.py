@@ -10,9 +10,9 @@ import pytest
 from support import two_views, write_scenes
 
 import mi_dask
-from mi_dask.io.feature_specs import parse_features
-from mi_dask.io.listing import list_images
-from mi_dask.io.pictures import extract
+from mi_dask.inputs.feature_specs import parse_features
+from mi_dask.inputs.listing import list_images
+from mi_dask.inputs.pictures import extract
 from mi_dask.registry import CHEAP_FEATURES, MANIFOLDS
 
 PARTS = """
@@ -64,8 +64,8 @@ def test_a_manifold():
 def test_a_command(tmp_path):
     source, caches = Path(mi_dask.__file__).parent, shutil.ignore_patterns("__pycache__")
     package = shutil.copytree(source, tmp_path / "mi_dask", ignore=caches)
-    (package / "jobs/twice.py").write_text(COMMAND)
+    (package / "cli/twice.py").write_text(COMMAND)
     with (package / "__init__.pyi").open("a") as names:
-        names.write("from .jobs.twice import TwiceSettings as TwiceSettings, twice as twice\n")
+        names.write("from .cli.twice import TwiceSettings as TwiceSettings, twice as twice\n")
     words = [sys.executable, "-m", "mi_dask", "twice", "--number", "21"]
     assert subprocess.check_output(words, cwd=tmp_path).split() == [b"twice", b"42"]

@@ -12,8 +12,8 @@ from upath import UPath
 
 import mi_dask
 from mi_dask import GraphSettings, InputError, RunError, SrSettings
-from mi_dask.io.rows import Layout, Rows
 from mi_dask.runtime import status
+from mi_dask.store.rows import Layout, Rows
 
 
 def interrupted_stage(run, calls):

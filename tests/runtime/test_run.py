@@ -10,12 +10,12 @@ from upath import UPath
 from mi_dask import GraphSettings, InputError, RunError, SrSettings
 from mi_dask.cli.main import COMMANDS
 from mi_dask.errors import DamagedError
-from mi_dask.io.rows import load, save
-from mi_dask.io.storage import redact, write_json
-from mi_dask.runtime import checks
-from mi_dask.runtime.checks import check_workers
+from mi_dask.runtime.cluster import checks
+from mi_dask.runtime.cluster.checks import check_workers
 from mi_dask.runtime.folder import check_outside, run_folder
 from mi_dask.runtime.job import Job, open_run
+from mi_dask.store.rows import load, save
+from mi_dask.store.storage import redact, write_json
 
 
 def job_in(folder):

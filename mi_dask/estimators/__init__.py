@@ -1,1 +1,0 @@
-"""The Python API's classes, which work on arrays."""

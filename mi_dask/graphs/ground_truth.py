@@ -1,0 +1,63 @@
+"""The true neighbours of a few rows, by which a search is planned and judged."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.neighbors.graph import RECALL_ROWS
+from mi_dask.neighbors.lists import Neighbors
+from mi_dask.numeric import Array
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Run
+from mi_dask.store.rows import Rows, load, save
+
+_PILOT_ROWS = 600
+_COLUMNS = ("rows", "indices", "squared")
+
+
+class Sample(NamedTuple):
+    """Rows whose true neighbours are known."""
+
+    indices: Array
+    truth: Neighbors
+
+    def save(self, folder: UPath) -> None:
+        for name, values in zip(_COLUMNS, (self.indices, *self.truth), strict=True):
+            save(folder / name, values)
+
+    @classmethod
+    def load(cls, folder: UPath) -> "Sample":
+        indices, *truth = (load(folder / name) for name in _COLUMNS)
+        return cls(indices, Neighbors(*truth))
+
+
+def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
+    """One sample to plan by, and another to judge by."""
+    rng = random_stream(run.seed, "recall")
+    pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
+    both = np.union1d(pilot, check)
+    run.tasks.call("sampling rows", partial(_store_rows, rows, both, scratch))
+    scan = partial(_scan_block, rows, scratch, both, k)
+    truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
+    return (
+        Sample(pilot, truth.of(np.searchsorted(both, pilot))),
+        Sample(check, truth.of(np.searchsorted(both, check))),
+    )
+
+
+def _store_rows(rows: Rows, indices: Array, path: UPath) -> None:
+    save(path, rows.take(indices))
+
+
+def _scan_block(rows: Rows, queries: UPath, indices: Array, k: int, block: slice) -> Neighbors:
+    found = Neighbors.empty(len(indices), k, rows.dtype)
+    found.scan(load(queries), rows[block], block.start, own_indices=indices)
+    return found
+
+
+def _merged(first: Neighbors, second: Neighbors) -> Neighbors:
+    both = Neighbors(first.indices.copy(), first.squared.copy())
+    both.merge(second)
+    return both

@@ -1,0 +1,1 @@
+"""Learning a metric for cheap features from expensive ones, on a collection of images."""

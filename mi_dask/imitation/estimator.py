@@ -1,0 +1,173 @@
+"""Metric Imitation as a scikit-learn transformer."""
+
+from copy import copy
+from numbers import Integral, Real
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mi_dask.blockwise.lazy import is_chunked, map_rows
+from mi_dask.errors import InputError, unknown
+from mi_dask.metric.embedding import join_source, roots_of, unit_factors
+from mi_dask.metric.selection import fit_layers, select
+from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, make_folds
+from mi_dask.numeric import Array
+from mi_dask.registry import MANIFOLDS
+from mi_dask.settings.common import SEARCHES, Scaling, Solver
+
+_METHODS = {False: "mi", True: "mi-kernel", "auto": None}
+
+
+class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Map cheap features so that their neighbours are those of expensive ones.
+
+    Implements Dai, Kroeger, Timofte and Van Gool, "Metric Imitation by manifold transfer for
+    efficient vision applications", CVPR 2015. Parameters left open are chosen on held-out
+    rows, by the share of each one's 3 nearest source neighbours that the metric keeps.
+
+    Parameters
+    ----------
+    n_neighbors : int or None
+        Source neighbours of each row. None chooses between 40 and 5.
+    manifold : {"lap", "lle"}
+        The graph's weights: Laplacian eigenmaps or locally linear embedding.
+    solver : {"chunked", "eigenfunction"}
+        The first is exact. The second is approximate and needs no graph.
+    scaling : {"auto", "unit", "weighted"}
+        "unit" gives each eigenvector length 1. "weighted" stretches each by its signal, drops
+        those that are noise, and scales the output rows to length 1. "auto" may also keep the
+        features as they are, and then `scaling_` is "none".
+    ridge : float or None
+        Regularisation, as a share of the target's mean variance. None chooses it.
+    kernel : bool or "auto"
+        Whether to learn a second metric, over similarities to 1,000 training rows. It suits
+        categories, and not the retrieval of single objects.
+    histograms : bool
+        Whether to scale each row of X to sum to 1 and take square roots first.
+    graph : {"nndescent", "cells", "exact"} or None
+        How to find neighbours. None is exact up to 60,000 rows and nndescent beyond.
+    recall : float
+        The share of the true neighbours that the graph must hold. If only an exact search of
+        over a core-hour would reach it, `fit` raises an error that gives the share reached.
+    normalize_source : bool
+        Whether to scale source rows to length 1. A single column is always taken as it is.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+    mean_, scale_ : arrays of shape (n_features,)
+        Applied before the components. The scale is 1 unless columns differ a thousandfold.
+    eigenvalues_ : array
+        Ascending. Near 0 where source neighbours agree, near 1 or above for noise.
+    n_neighbors_, scaling_, ridge_, kernel_
+        The settings used.
+    scores_ : dict
+        The held-out score of each combination tried.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | None = None,
+        *,
+        manifold: str = "lap",
+        solver: Solver = "chunked",
+        scaling: Scaling = "auto",
+        ridge: float | None = None,
+        kernel: bool | Literal["auto"] = False,
+        histograms: bool = False,
+        graph: str | None = None,
+        recall: float = 0.9,
+        normalize_source: bool = True,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.manifold = manifold
+        self.solver = solver
+        self.scaling = scaling
+        self.ridge = ridge
+        self.kernel = kernel
+        self.histograms = histograms
+        self.graph = graph
+        self.recall = recall
+        self.normalize_source = normalize_source
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn a metric for the target features `X` from the source features `y`."""
+        options = self._options()
+        X, y = (np.asarray(side) if is_chunked(side) else side for side in (X, y))
+        _refuse_gaps("X", X)
+        _refuse_gaps("y", y)
+        target, source = validate_data(
+            self, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
+        )
+        source = np.asarray(source, np.float64).reshape(len(source), -1)
+        source = compact(join_source([source], self.normalize_source))
+        target = roots_of(target) if self.histograms else target
+        self.mean_ = target.mean(axis=0)
+        self.scale_ = np.ones(target.shape[1]) if self.histograms else unit_factors(target)
+        target = (target - self.mean_) * self.scale_
+
+        judged = np.random.default_rng(options.seed).permutation(len(target))[:MOST_JUDGED]
+        folds = make_folds(source[judged], options)
+        selection = select(target[judged], folds, options, _METHODS[self.kernel])
+        choice, self.scores_ = selection.choice, selection.scores
+        self._metric, self._kernel = fit_layers(target, Teacher(source, options), choice, options)
+
+        self.components_, self.eigenvalues_ = self._metric.components.T, self._metric.eigenvalues
+        self.n_neighbors_, self.scaling_, self.ridge_ = choice[:3]
+        self.kernel_ = self._kernel is not None
+        self._n_features_out = (
+            self._kernel.metric if self._kernel else self._metric
+        ).components.shape[1]
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Rows whose Euclidean distances are the learned metric. A Dask array stays lazy."""
+        check_is_fitted(self)
+        return map_rows(copy(self)._embed, X) if is_chunked(X) else self._embed(X)
+
+    def _embed(self, X: ArrayLike) -> Array:
+        target = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        target = roots_of(target) if self.histograms else target
+        points = self._metric.embed(((target - self.mean_) * self.scale_).astype(target.dtype))
+        return self._kernel.embed(points).astype(target.dtype) if self._kernel else points
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _options(self) -> Options:
+        named = {"manifold": tuple(MANIFOLDS), "graph": SEARCHES}
+        named |= {"solver": get_args(Solver), "scaling": get_args(Scaling)}
+        for name, known in named.items():
+            value = getattr(self, name)
+            if value not in known and (name, value) != ("graph", None):
+                raise unknown(name, str(value), known)
+        k, ridge = self.n_neighbors, self.ridge
+        if k is not None and not (isinstance(k, Integral) and k >= 1):
+            raise InputError(f"n_neighbors must be None or a whole number from 1, not {k!r}.")
+        if ridge is not None and not (isinstance(ridge, Real) and 0 <= ridge < np.inf):
+            raise InputError(f"ridge must be None or a number from 0, not {ridge!r}.")
+        if not (isinstance(self.recall, Real) and 0 < self.recall <= 1):
+            raise InputError(f"recall must be above 0 and at most 1, not {self.recall!r}.")
+        if self.kernel not in _METHODS:
+            raise InputError(f"kernel must be True, False or 'auto', not {self.kernel!r}.")
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        return Options(
+            k, self.scaling, ridge, self.manifold, self.solver, self.graph, seed, self.recall
+        )
+
+
+def _refuse_gaps(name: str, values: ArrayLike) -> None:
+    """scikit-learn refuses these too, but does not say where they are."""
+    rows = np.asarray(values)
+    if rows.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(np.atleast_1d(rows)))):
+        raise InputError(f"row {bad[0, 0]} of {name} holds NaN or infinity. Remove or fill it.")

@@ -1,0 +1,149 @@
+"""Learning a collection's embedding: choose on a part of the sample, then fit to all of it."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.imitation.provider import Columns, derive_rows
+from mi_dask.imitation.scatter import ALL, Views, sum_for_metric
+from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source, prepare
+from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
+from mi_dask.metric.solve import UNLEARNED, Metric, solve
+from mi_dask.metric.teacher import (
+    FEWEST_JUDGED,
+    MOST_JUDGED,
+    Options,
+    Teacher,
+    compact,
+    judge,
+    make_folds,
+)
+from mi_dask.numeric import Array
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.settings.collections import SourceSettings
+from mi_dask.settings.common import MetricSettings
+from mi_dask.store.records import load_record, save_record
+
+_WIDEST_FOR_EIGENFUNCTIONS = 2048  # that solver needs the source's covariance matrix
+_MOST_FOR_KERNEL = 20_000  # rows; it has only a thousand landmarks
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The same images, seen through the expensive and the cheap features."""
+
+    source: Columns
+    target: Columns
+    roots: tuple[bool | None, ...]  # whether each target feature is a histogram, if that is known
+    unit_source: bool
+
+    @property
+    def identity(self) -> object:
+        return [self.source.identity, self.target.identity, self.roots, self.unit_source]
+
+    def read(self, rows: Array) -> tuple[list[Array], Array]:
+        """The target's features, and the source as it is searched."""
+        return self.target.at(rows), compact(join_source(self.source.at(rows), self.unit_source))
+
+    def some(self, most: int, seed: int) -> Array:
+        return self.target.rows[0].sample_indices(most, random_stream(seed, "part of the sample"))
+
+
+@dataclass(frozen=True)
+class Learned:
+    stage: Stage
+    embedding: Embedding
+    details: Facts
+
+
+@dataclass(frozen=True)
+class _Scalers:
+    scalers: tuple[Scaler, ...]
+
+
+def options_of(settings: MetricSettings) -> Options:
+    names = ("neighbors", "scaling", "manifold", "solver", "graph", "seed", "recall")
+    return Options(**{name: getattr(settings, name) for name in names})
+
+
+def learn_embedding(
+    run: Run, sample: Sample, settings: SourceSettings, method: str | None
+) -> Learned:
+    options = options_of(settings)
+
+    def choose(folder: UPath) -> Facts:
+        return run.tasks.call(
+            "choosing the metric", partial(_choose, sample, options, method, folder)
+        )
+
+    chosen = run.stage("choice", [sample.identity, asdict(options), method], choose)
+    choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
+    if not chosen.facts["kept"]:
+        run.note(f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_JUDGED}.")
+    if choice.scaling == UNLEARNED:
+        run.note("no learned metric proved better, so the cheap features are used as they are.")
+
+    widest = _WIDEST_FOR_EIGENFUNCTIONS if settings.solver == "eigenfunction" else None
+    joined = partial(_source_rows, sample.unit_source, widest)
+    dtype = np.result_type(*(rows.dtype for rows in sample.source.rows))
+    source_id, source = derive_rows(run, "source-rows", sample.source, joined, joined.args, dtype)
+    prepared = partial(prepare, scalers)
+    target_id, target = derive_rows(run, "target-rows", sample.target, prepared, chosen.identity)
+    views = Views(target_id + source_id, source_id, source, target)
+    scatters, graph = sum_for_metric(run, views, settings, [choice.neighbors or 0])
+
+    def fit(folder: UPath) -> Facts:
+        metric = solve(scatters.of(choice.neighbors, ALL), choice.scaling, choice.ridge)
+        complete = partial(_complete, sample, scalers, metric, choice, options, folder)
+        run.tasks.call("fitting the metric", complete)
+        return {}
+
+    stage = run.stage("embedding", [chosen.identity, scatters.stage.identity], fit)
+    embedding = load_record(stage.folder, Embedding)
+    spectrum = {"eigenvalues": embedding.metric.eigenvalues.tolist(), "method": choice.method}
+    return Learned(stage, embedding, {"metric": chosen.facts | spectrum, **graph})
+
+
+def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -> Array:
+    """A source that is too wide is projected at random, which nearly keeps its distances."""
+    rows = join_source(features, unit_length)
+    if widest is None or rows.shape[1] <= widest:
+        return rows
+    return np.asarray(
+        rows @ np.random.default_rng(0).standard_normal((rows.shape[1], widest), np.float32)
+    )
+
+
+def _choose(sample: Sample, options: Options, method: str | None, folder: UPath) -> Facts:
+    features, source = sample.read(sample.some(MOST_JUDGED, options.seed))
+    folds = make_folds(source, options)
+    scalers = select_scalers(features, sample.roots, folds, options)
+    target = prepare(scalers, features)
+    selection = select(target, folds, options, method)
+    save_record(folder, _Scalers(scalers))
+    whole = prepare(fit_scalers(features, [scaler.roots for scaler in scalers], None), features)
+    kept: dict[str, float | None] = {**judge(folds, lambda _: [("target", whole)])}
+    kept |= {name: selection.best_score(name) for name in ("mi", "mi-kernel")}
+    return {
+        "choice": selection.choice._asdict(),
+        "kept": {name: share for name, share in kept.items() if share is not None},
+    }
+
+
+def _complete(
+    sample: Sample,
+    scalers: tuple[Scaler, ...],
+    metric: Metric,
+    choice: Choice,
+    options: Options,
+    folder: UPath,
+) -> None:
+    kernel = None
+    if choice.method == "mi-kernel":
+        features, source = sample.read(sample.some(_MOST_FOR_KERNEL, options.seed))
+        points = metric.embed(prepare(scalers, features))
+        kernel = fit_kernel(points, Teacher(source, options), choice, options)
+    save_record(folder, Embedding(scalers, metric, kernel))

@@ -1,0 +1,110 @@
+"""Turning what the user asks about into points of a stored model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mi_dask.errors import InputError
+from mi_dask.features.catalogue import Recipe
+from mi_dask.imitation.space import StoredSpace
+from mi_dask.inputs.arrays import is_array_name, open_array
+from mi_dask.inputs.collection import Collection
+from mi_dask.inputs.landmarks import attach_points
+from mi_dask.inputs.listing import ImageFile, list_together
+from mi_dask.inputs.pictures import extract
+from mi_dask.numeric import Array
+from mi_dask.store.storage import locate
+
+_BATCH = 256
+_SAME = 1e-3  # of a point's length: rounding, and not another image
+
+
+@dataclass
+class Queries:
+    names: Sequence[str]
+    points: Array
+    own_rows: Sequence[int | None]  # among the stored points
+    paths: Sequence[str | None]
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None = None) -> Queries:
+    if len(specs) == 1 and is_array_name(specs[0]):
+        array = open_array(specs[0])
+        rows = array.at(np.arange(array.shape[0]))
+        points = space.embed(rows.T if array.shape[1] == 1 != space.width else rows)
+        nothing = [None] * len(points)
+        names = [f"{array.path.name}:{n}" for n in range(len(points))]
+        return Queries(names, points, nothing, nothing, {}, [*filter(None, [array.notice()])])
+    if space.paths is None:
+        return by_name(space, specs)
+    return from_images(space, Collection.of(list_together(specs)), landmarks)
+
+
+def by_name(space: StoredSpace, names: Sequence[str]) -> Queries:
+    try:
+        rows = [space.names.index(name) for name in names]
+    except ValueError as error:
+        raise InputError(
+            f"this model was made from arrays, so a query is a row's name, such as "
+            f"{space.names[0]}, or an array of feature rows: {error}."
+        ) from error
+    return Queries(names, space.points_of(rows), rows, [None] * len(rows))
+
+
+def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -> Queries:
+    files = images.files or ()
+    wanted = {str(file) for file in files}
+    row_of = {path: row for row, path in enumerate(space.paths or ()) if path in wanted}
+    recipes = [recipe for recipe in space.recipes if recipe]
+    if len(recipes) < len(space.recipes):
+        if outside := [file for file in files if str(file) not in row_of]:
+            raise InputError(
+                f"{outside[0]} is new, and the model's features came as an array, so they cannot "
+                "be computed. Give an array of their rows instead."
+            )
+        rows = [row_of[str(file)] for file in files]
+        return Queries([f.name for f in files], space.points_of(rows), rows, list(map(str, files)))
+
+    if needed := max(recipe.points for recipe in recipes):
+        images, given = attach_points(images, landmarks) if landmarks else (images, 0)
+        if given != needed:
+            raise InputError(
+                f"this model needs a table of {needed} points an image as --landmarks."
+            )
+    elif landmarks:
+        recipes = [
+            replace(r, detector=locate(landmarks).path) if r.detector else r for r in recipes
+        ]
+    if changed := [recipe for recipe in recipes if recipe.digest() != recipe.stamp]:
+        raise InputError(
+            f"{changed[0].detector or changed[0].name} has changed since the model was made."
+        )
+    readable, points, skipped = _embed_files(space, recipes, images.files or ())
+    own_rows = [row_of.get(str(file)) for file in readable]
+    places = [place for place, row in enumerate(own_rows) if row is not None]
+    stored = space.points_of([row for row in own_rows if row is not None])
+    for place, point in zip(places, stored, strict=True):
+        if np.linalg.norm(points[place] - point) <= _SAME * np.linalg.norm(point) + 1e-6:
+            points[place] = point
+        else:
+            own_rows[place] = None  # the file has changed since it was stored
+    names, paths = [file.name for file in readable], list(map(str, readable))
+    return Queries(names, points, own_rows, paths, skipped, images.notes)
+
+
+def _embed_files(
+    space: StoredSpace, recipes: Sequence[Recipe], files: Sequence[ImageFile]
+) -> tuple[list[ImageFile], Array, dict[str, str]]:
+    """A batch at a time: raw features can be far wider than points."""
+    readable, points = [], [space.embed(np.empty((0, space.width)))]
+    skipped: dict[str, str] = {}
+    for start in range(0, len(files), _BATCH):
+        extracted = extract(recipes, files[start : start + _BATCH])
+        readable += [files[start + place] for place in extracted.readable]
+        skipped |= extracted.skipped
+        if extracted.readable:
+            points.append(space.embed(np.hstack(extracted.rows)))
+    return readable, np.concatenate(points), skipped

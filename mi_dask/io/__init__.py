@@ -1,1 +1,0 @@
-"""Images, arrays and models, in local folders or any fsspec store."""

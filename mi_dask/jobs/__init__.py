@@ -1,1 +1,0 @@
-"""One module a command: its stages, in order."""

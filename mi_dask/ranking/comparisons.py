@@ -1,0 +1,51 @@
+"""Tables of judged pairs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_dask.inputs.collection import Collection
+from mi_dask.inputs.tables import read_table
+from mi_dask.ranking.methods.pairs import LESS, MORE, SIMILAR, Judgements
+
+ByAttribute = dict[str, Judgements]
+
+_RELATIONS = {"more": MORE, "less": LESS, "similar": SIMILAR, "equal": SIMILAR, "same": SIMILAR}
+_RELATIONS |= {">": MORE, "<": LESS, "=": SIMILAR, "~": SIMILAR}
+
+
+@dataclass(frozen=True)
+class Split:
+    train: ByAttribute
+    test: ByAttribute
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    collection: Collection
+    train: ByAttribute  # what the saved model learns from
+    splits: list[Split]  # none if accuracy is to be estimated on held-out images
+
+
+def read_judgements(spec: str, collection: Collection) -> ByAttribute:
+    """Attributes come sorted and in lower case."""
+    columns = ("attribute", "left", "right", "relation")
+    table = read_table(spec, columns)
+    entries = list(table.columns(*columns))
+    words = [cells[3].casefold().lstrip("'") for _, cells in entries]
+    table.refuse(
+        "has relations other than more, less and similar",
+        [
+            (line, cells[3])
+            for (line, cells), word in zip(entries, words, strict=True)
+            if word not in _RELATIONS
+        ],
+    )
+    images = [(line, image) for line, cells in entries for image in cells[1:3]]
+    pairs = collection.rows_in(table, images).reshape(-1, 2)
+    relations = np.array([_RELATIONS[word] for word in words])
+    attributes = np.array(table.words("attribute"), "T")
+    return {
+        str(name): Judgements.of(pairs[attributes == name], relations[attributes == name])
+        for name in np.unique(attributes)
+    }

@@ -1,0 +1,130 @@
+"""Fitting a ranker for every attribute, and deciding test pairs in batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.features.catalogue import Recipe
+from mi_dask.imitation.provider import Columns, write_derived
+from mi_dask.inputs.collection import Collection
+from mi_dask.metric.embedding import Embedding, fit_projection
+from mi_dask.numeric import Array, spans_of
+from mi_dask.ranking.comparisons import ByAttribute
+from mi_dask.ranking.methods.pairs import Judgements
+from mi_dask.ranking.methods.ranker import Ranker, fit_ranker
+from mi_dask.ranking.model_format import POINTS, RankingModel, ranker_folder
+from mi_dask.runtime.identity import digest_of, fingerprint, random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.settings.ranking import RankSettings
+from mi_dask.store.models import save_names
+from mi_dask.store.records import load_record, save_record
+from mi_dask.store.rows import Rows, load, save
+
+_MOST_FOR_PCA = 4000
+_PAIRS_PER_TASK = 1000
+
+
+class Space(NamedTuple):
+    identity: str
+    embedding: Embedding
+
+
+@dataclass(frozen=True)
+class Described:
+    """The images that pairs refer to, and their features."""
+
+    collection: Collection
+    columns: Columns
+    recipes: Sequence[Recipe | None]
+
+
+def project(run: Run, columns: Columns, rows: Array, components: int) -> Space:
+    """PCA of the training `rows`."""
+
+    def build(folder: UPath) -> Facts:
+        some = random_stream(run.seed, "pca").permutation(rows)[:_MOST_FOR_PCA]
+        run.tasks.call("fitting PCA", partial(_fit_pca, columns, some, components, folder))
+        return {}
+
+    stage = run.stage("pca", [columns.identity, digest_of(rows), components, run.seed], build)
+    return Space(stage.identity, load_record(stage.folder, Embedding))
+
+
+def fit_rankers(
+    run: Run,
+    images: Described,
+    space: Space,
+    train: ByAttribute,
+    settings: RankSettings,
+    *,
+    keep: bool,
+) -> Stage:
+    """A whole model. With `keep` it is the run's, and otherwise only one split's."""
+    fit = partial(
+        fit_ranker,
+        cost=settings.cost,
+        analogies=settings.analogies,
+        tie_weight=settings.tie_weight,
+        itml="local-itml" in settings.method,
+        seed=run.seed,
+    )
+
+    def build(folder: UPath) -> Facts:
+        points = write_derived(
+            run, "embedding images", images.columns, space.embedding, folder / POINTS
+        )
+        work = [
+            (ranker_folder(folder, n), judgements) for n, judgements in enumerate(train.values())
+        ]
+        run.tasks.map("fitting rankers", partial(_fit, points, fit), work)
+        save_record(folder, RankingModel(tuple(images.recipes), space.embedding, tuple(train)))
+        save_names(folder, images.collection.names, images.collection.paths)
+        return {"attributes": list(train)}
+
+    names = fingerprint([images.collection.names, images.collection.paths])
+    inputs = [images.columns.identity, space.identity, names, _identity(train), fit.keywords]
+    return run.stage("rankers", inputs, build, in_model=keep)
+
+
+def decide(run: Run, model: Stage, method: str, test: ByAttribute) -> dict[str, Array]:
+    """Each attribute's margins on its ordered test pairs. Positive is right."""
+    sizes = [len(judgements.ordered) for judgements in test.values()]
+
+    def build(folder: UPath) -> Facts:
+        work = [
+            (model.facts["attributes"].index(attribute), judgements.ordered[span])
+            for attribute, judgements in test.items()
+            for span in spans_of(len(judgements.ordered), _PAIRS_PER_TASK)
+        ]
+        margins = run.tasks.map(f"scoring {method}", partial(_margins, model.folder, method), work)
+        save(folder / "margins", np.concatenate(margins))
+        return {}
+
+    stage = run.stage(f"score-{method}", [model.identity, _identity(test)], build)
+    return dict(
+        zip(test, np.split(load(stage.folder / "margins"), np.cumsum(sizes)[:-1]), strict=True)
+    )
+
+
+def _identity(pairs: ByAttribute) -> object:
+    return [[name, digest_of(j.ordered), digest_of(j.similar)] for name, j in pairs.items()]
+
+
+def _fit_pca(columns: Columns, rows: Array, components: int, folder: UPath) -> None:
+    save_record(folder, fit_projection(columns.at(rows), components))
+
+
+def _fit(points: Rows, fit: "partial[Ranker]", work: tuple[UPath, Judgements]) -> None:
+    folder, judgements = work
+    save_record(folder, fit(points.at, judgements))
+
+
+def _margins(model: UPath, method: str, work: tuple[int, Array]) -> Array:
+    number, pairs = work
+    points, ranker = Rows.open(model / POINTS), load_record(ranker_folder(model, number), Ranker)
+    lefts, rights = points.at(pairs.T)
+    return ranker.margins(points.at, method, lefts, rights)

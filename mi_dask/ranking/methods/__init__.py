@@ -1,0 +1,1 @@
+"""The rankers, on arrays in memory."""

@@ -1,0 +1,54 @@
+"""The model of a `rank` run."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from os import PathLike, fspath
+
+import numpy as np
+from upath import UPath
+
+from mi_dask.errors import InputError, unknown
+from mi_dask.imitation.space import StoredSpace
+from mi_dask.inputs.tables import tidy_word
+from mi_dask.numeric import Array
+from mi_dask.ranking.methods.ranker import METHODS, Ranker
+from mi_dask.ranking.model_format import POINTS, RankingModel, ranker_folder
+from mi_dask.store.holds import Hold
+from mi_dask.store.models import checking, open_manifest
+from mi_dask.store.records import load_record
+
+
+class RankModel(StoredSpace):
+    def __init__(self, run: str | PathLike[str]) -> None:
+        model, manifest, hold = open_manifest(fspath(run), "rank")
+        with checking(model):
+            folder = model / manifest["folder"]
+            stored, self._points = load_record(folder, RankingModel), hold.rows(folder, POINTS)
+            super().__init__(folder, stored.recipes, stored.embedding, self._points)
+            self.method: str = max(manifest["methods"], key=METHODS.index)
+        self.attributes, self.embedding = stored.attributes, stored.embedding
+        self._load = cache(partial(_load_ranker, hold, folder))
+
+    def points_of(self, rows: Sequence[int] | Array) -> Array:
+        return self._points.at(np.asarray(rows, int))
+
+    def chosen(self, attribute: str | None) -> list[str]:
+        """That attribute as the model spells it, or all."""
+        if attribute is not None and tidy_word(attribute) not in self.attributes:
+            raise unknown("attribute", attribute, self.attributes)
+        return list(self.attributes) if attribute is None else [tidy_word(attribute)]
+
+    def ranker(self, attribute: str) -> Ranker:
+        return self._load(self.attributes.index(attribute))
+
+    def margins(self, attribute: str, lefts: Array, rights: Array, method: str | None) -> Array:
+        if method == "local-itml" != self.method:
+            raise InputError(
+                "this run learned no ITML metric. Run `rank` with --method local-itml."
+            )
+        return self.ranker(attribute).margins(self.points_of, method or self.method, lefts, rights)
+
+
+def _load_ranker(hold: Hold, folder: UPath, number: int) -> Ranker:
+    with hold.reading(folder) as place:
+        return load_record(ranker_folder(place, number), Ranker)

@@ -1,0 +1,104 @@
+"""The paper's evaluation: a task learns every method on one split, and scores it."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property, partial
+
+from upath import UPath
+
+from mi_dask.imitation.learning import Sample
+from mi_dask.metric.embedding import Embedding, Scaler, join_source, prepare
+from mi_dask.metric.selection import fit_layers, select, select_scalers
+from mi_dask.metric.teacher import Fold, Options, Teacher, make_folds
+from mi_dask.numeric import Array
+from mi_dask.retrieval.methods.baselines import fit_baseline
+from mi_dask.retrieval.methods.scores import retrieval_scores
+from mi_dask.retrieval.methods.unlearned import euclidean, usual_distances
+from mi_dask.runtime.identity import digest_of
+from mi_dask.runtime.run import Facts, Run
+
+
+class _Split:
+    """What the methods share on one split. None sees a label, and none learns from a test row."""
+
+    def __init__(self, sample: Sample, known: Array, test: Array, options: Options) -> None:
+        self._sample, self._known, self._test, self._options = sample, known, test, options
+
+    def measure(self, method: str) -> tuple[Callable[[], Array], Facts]:
+        """A function that gives all distances between test rows, and what was chosen for it."""
+        sample, options = self._sample, self._options
+        if method == "source":
+            return partial(
+                euclidean, join_source(sample.source.at(self._test), sample.unit_source)
+            ), {}
+        unseen = sample.target.at(self._test)
+        if method == "target":
+            usual_distances(*[[rows[:2] for rows in unseen]] * 2)  # compiles, outside the timing
+            return partial(usual_distances, sample.target.at(self._known), unseen), {}
+        target = prepare(self._scalers, self._seen[0])
+        if method.startswith("mi"):
+            choice = select(target, self._folds, options, method).choice
+            embedding = Embedding(
+                self._scalers, *fit_layers(target, self._teacher, choice, options)
+            )
+            return lambda: euclidean(embedding(unseen)), choice._asdict()
+        embed = fit_baseline(method, target, self._teacher, self._folds)
+        return lambda: euclidean(embed(prepare(self._scalers, unseen))), {}
+
+    @cached_property
+    def _seen(self) -> tuple[list[Array], Array]:
+        return self._sample.read(self._known)
+
+    @cached_property
+    def _teacher(self) -> Teacher:
+        return Teacher(self._seen[1], self._options)
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        return make_folds(self._seen[1], self._options)
+
+    @cached_property
+    def _scalers(self) -> tuple[Scaler, ...]:
+        return select_scalers(self._seen[0], self._sample.roots, self._folds, self._options)
+
+
+def evaluate_methods(
+    run: Run,
+    sample: Sample,
+    labels: Array,
+    splits: Sequence[tuple[Array, Array]],
+    methods: Sequence[str],
+    protocol: str,
+    options: Options,
+) -> list[Facts]:
+    """For each split, each method's `scores` and `choice`."""
+
+    def build(_: UPath) -> Facts:
+        score = partial(_score_split, sample, labels, methods, protocol, options)
+        return {"splits": run.tasks.map("scoring splits", score, splits)}
+
+    tests = [digest_of(test) for _, test in splits]
+    inputs = [sample.identity, digest_of(labels), methods, protocol, tests, asdict(options)]
+    found: list[Facts] = run.stage("scores", inputs, build).facts["splits"]
+    return found
+
+
+def _score_split(
+    sample: Sample,
+    labels: Array,
+    methods: Sequence[str],
+    protocol: str,
+    options: Options,
+    split: tuple[Array, Array],
+) -> Facts:
+    known, test = split
+    shared, found = _Split(sample, known, test, options), {}
+    for method in methods:
+        measure, choice = shared.measure(method)
+        started = time.perf_counter()
+        distances = measure()
+        seconds = {"seconds": time.perf_counter() - started}
+        scores = retrieval_scores(distances, labels[test], protocol, options.seed)
+        found[method] = {"scores": scores | seconds, "choice": choice}
+    return found

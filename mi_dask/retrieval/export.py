@@ -1,0 +1,40 @@
+"""Writing extracted features to `features.zarr`."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import zarr
+
+from mi_dask.blockwise.publishing import publishing
+from mi_dask.imitation.provider import Columns
+from mi_dask.inputs.feature_specs import FEATURES_GROUP, array_name
+from mi_dask.runtime.run import Run
+from mi_dask.store.rows import Rows, store_at
+
+_NAMES_PER_CHUNK = 65_536
+
+
+def publish_features(
+    run: Run, labels: Sequence[str], columns: Columns, names: Sequence[str], model: str
+) -> None:
+    """`model` names the folder that describes these rows, so that no reader pairs them wrongly."""
+    attributes = {"features": list(map(array_name, labels)), "model": model}
+    with publishing(run, FEATURES_GROUP, attributes) as draft:
+        outputs = [
+            Rows.create(draft / array_name(label), rows.shape, rows.dtype, rows.layout)
+            for label, rows in zip(labels, columns.rows, strict=True)
+        ]
+        copy = partial(_export_columns, columns, outputs)
+        run.tasks.map(f"writing {FEATURES_GROUP}", copy, outputs[0].blocks())
+        images = zarr.create_array(
+            store_at(draft / "image"), shape=(len(names),), chunks=(_NAMES_PER_CHUNK,), dtype=str
+        )
+        images[:] = np.array(
+            [name.encode(errors="backslashreplace").decode() for name in names], "T"
+        )
+
+
+def _export_columns(columns: Columns, outputs: Sequence[Rows], block: slice) -> None:
+    for output, rows in zip(outputs, columns[block], strict=True):
+        output.write(block.start, rows)

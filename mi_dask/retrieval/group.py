@@ -1,0 +1,22 @@
+import numpy as np
+
+from mi_dask.report.record import Answer
+from mi_dask.retrieval.image_index import ImageIndex
+from mi_dask.retrieval.sheet import MOST_PER_STRIP, MOST_STRIPS, Thumb, check_sheet, write_sheet
+from mi_dask.settings.collections import GroupSettings
+
+
+def group(settings: GroupSettings) -> Answer:
+    """Run `mi-dask group`."""
+    sheet = check_sheet(settings.html)
+    index = ImageIndex(settings.run)
+    groups = index.group(settings.groups, settings.seed) + 1
+    if sheet:
+        rng, strips = np.random.default_rng(settings.seed), {}
+        for number in range(1, min(groups.max(), MOST_STRIPS) + 1):
+            members = np.flatnonzero(groups == number)
+            shown = np.sort(rng.permutation(members)[:MOST_PER_STRIP])
+            thumbs = [Thumb(index.names[row], index.path_of(row)) for row in shown]
+            strips[f"Group {number}: {len(shown)} of its {len(members):,} images"] = thumbs
+        write_sheet(sheet, "Groups", strips, groups.max())
+    return Answer(("image", "group"), list(zip(index.names, groups.tolist(), strict=True)), {})

@@ -1,0 +1,1 @@
+"""The baselines, scores and clustering of retrieval, on arrays in memory."""

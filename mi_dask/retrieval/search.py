@@ -1,0 +1,41 @@
+from mi_dask.imitation.queries import read_queries
+from mi_dask.report.record import Answer
+from mi_dask.retrieval.image_index import ImageIndex
+from mi_dask.retrieval.sheet import MOST_PER_STRIP, MOST_STRIPS, Thumb, check_sheet, write_sheet
+from mi_dask.settings.collections import SearchSettings
+
+
+def search(settings: SearchSettings) -> Answer:
+    """Run `mi-dask search`."""
+    sheet = check_sheet(settings.html)
+    index = ImageIndex(settings.run)
+    queries = read_queries(index, settings.images)
+    answers = []
+    for own, rows, distances in zip(
+        queries.own_rows, *index.search(queries.points, settings.top), strict=True
+    ):
+        found = list(zip(rows.tolist(), distances.tolist(), strict=True))
+        if own is not None:  # even among its exact copies
+            found = [(own, 0.0), *(entry for entry in found if entry[0] != own)][: len(found)]
+        answers.append(found)
+
+    if sheet:
+        strips = {
+            name: [
+                Thumb("query", path),
+                *(
+                    Thumb(f"{index.names[r]}, {d:.3f}", index.path_of(r))
+                    for r, d in found[:MOST_PER_STRIP]
+                ),
+            ]
+            for name, path, found in zip(
+                queries.names, queries.paths, answers[:MOST_STRIPS], strict=False
+            )
+        }
+        write_sheet(sheet, "Nearest images", strips, len(answers))
+    table = [
+        (name, rank, index.names[row], distance)
+        for name, found in zip(queries.names, answers, strict=True)
+        for rank, (row, distance) in enumerate(found, start=1)
+    ]
+    return Answer(("query", "rank", "image", "distance"), table, queries.skipped, queries.notes)

@@ -1,0 +1,44 @@
+import time
+from dataclasses import replace
+
+from upath import UPath
+
+from mi_dask.errors import InputError
+from mi_dask.inputs.listing import BOOKS
+from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel, write_status
+from mi_dask.settings.runs import CancelSettings, StatusSettings
+from mi_dask.store.storage import locate, redact
+
+_AWAITED_SECONDS = 15
+
+
+def status(settings: StatusSettings) -> Status:
+    """Run `mi-dask status`."""
+    return _status_of(_run_in(settings.run))
+
+
+def cancel(settings: CancelSettings) -> Status:
+    """Run `mi-dask cancel`. It waits a little for the job to stop."""
+    folder, deadline = _run_in(settings.run), time.monotonic() + _AWAITED_SECONDS
+    if (found := _status_of(folder)).state in ACTIVE:
+        request_cancel(folder, found)
+    while found.state == "running" and not found.has_died and time.monotonic() < deadline:
+        time.sleep(0.5)
+        found = _status_of(folder)
+    if found.state == "queued" or found.has_died or found.is_silent:  # nobody is there to say so
+        write_status(folder, found := replace(found, state="cancelled"))
+    return found
+
+
+def _run_in(spec: str) -> UPath:
+    """`upscale` keeps its run inside its output folder."""
+    folder = locate(spec)
+    return folder if read_status(folder) else folder / BOOKS
+
+
+def _status_of(folder: UPath) -> Status:
+    if (found := read_status(folder)) is None:
+        raise InputError(
+            f"no job has been started in {redact(folder.parent)}. Give a command's --out."
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Arrays, records and models in a local folder or any fsspec store."""

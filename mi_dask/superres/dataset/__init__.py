@@ -1,0 +1,1 @@
+"""The training and test images of `sr`, as planes of luma."""

@@ -1,0 +1,1 @@
+"""The methods of super-resolution, on arrays in memory."""

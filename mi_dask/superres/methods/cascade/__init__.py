@@ -1,0 +1,1 @@
+"""The cascade: layers of anchored regression."""

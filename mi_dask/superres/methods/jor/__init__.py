@@ -1,0 +1,1 @@
+"""Methods that search stored patches: jointly optimized regressors, and neighbour averaging."""

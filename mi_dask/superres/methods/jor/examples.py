@@ -1,0 +1,72 @@
+"""Enlarging an image from indexed training patches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_dask.metric.solve import Metric
+from mi_dask.neighbors.cells import CellIndex
+from mi_dask.neighbors.exact import nearest
+from mi_dask.numeric import Array
+from mi_dask.superres.methods import patches
+from mi_dask.superres.methods.jor.predictors import Predictor
+from mi_dask.superres.methods.jor.sampling import Patches
+from mi_dask.superres.methods.resize import enlarge_bicubic
+
+_PROBES = 12
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class ExampleModel:
+    scale: int
+    projection: Array
+    metric: Metric | None
+    index: CellIndex
+    predictor: Predictor
+    # What was kept of the training patches at some indices, and each index's place in that.
+    memories_of: Callable[[Array], tuple[Array, Array]]
+    flat: float = patches.FLAT
+
+    @property
+    def reach(self) -> int:
+        return patches.PATCH - 1 + patches.MARGIN
+
+    def enlarge(self, small: Array) -> Array:
+        enlarged = enlarge_bicubic(small, self.scale)
+        if min(small.shape) < patches.PATCH:
+            return enlarged
+        windows = patches.windows_of(small.astype(np.float32))
+        features, lengths = patches.describe(windows, self.projection, self.flat)
+        blocks = np.zeros((len(features), (patches.PATCH * self.scale) ** 2), np.float32)
+        textured = np.flatnonzero(lengths > np.float32(self.flat))
+        if len(textured):
+            blocks[textured] = self._residuals(features[textured]) * lengths[textured, None]
+        enlarged += patches.average_blocks(blocks.reshape(*windows.shape[:2], -1), self.scale)
+        return enlarged
+
+    def _residuals(self, features: Array) -> Array:
+        found = self.index.search(
+            points_of(features, self.metric), self.predictor.neighbors, _PROBES
+        )
+        return _predict(self.predictor, features, *self.memories_of(found.indices))
+
+
+def points_of(features: Array, metric: Metric | None) -> Array:
+    """Where patches lie in the space that is searched."""
+    return metric.embed(features) if metric else features
+
+
+def held_out_psnr(predictor: Predictor, metric: Metric, known: Patches, unseen: Patches) -> float:
+    """The PSNR of the `unseen` patches' blocks, predicted from the `known` ones."""
+    queries, points = metric.embed(unseen.features), metric.embed(known.features)
+    places = nearest(queries, points, predictor.neighbors, sign_invariant=True).indices
+    payload = predictor.payload_of(known.features, known.residuals)
+    misses = _predict(predictor, unseen.features, payload, places) - unseen.residuals
+    return float(-10 * np.log10(np.mean((misses * unseen.lengths[:, None]) ** 2, dtype=float)))
+
+
+def _predict(predictor: Predictor, features: Array, payload: Array, places: Array) -> Array:
+    batches = [slice(start, start + _BATCH) for start in range(0, len(features), _BATCH)]
+    return np.concatenate([predictor.predict(features[b], payload[places[b]]) for b in batches])

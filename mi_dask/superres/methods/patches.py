@@ -1,0 +1,104 @@
+"""Patches and their features, as in JOR (Dai, Timofte and Van Gool 2015).
+
+A patch is 3 x 3 pixels of the small image and the block of the large one that they cover.
+Its features are derivatives of the bicubic enlargement over that block. Enlarging, filtering
+and PCA are all linear, so together they are one matrix applied to the 9 x 9 window around the
+patch, and no filtered image is ever made.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mi_dask.numeric import Array
+from mi_dask.superres.methods.resize import enlarge_bicubic
+
+PATCH = 3
+MARGIN = 3  # the filters reach one small pixel, and the cubic two more
+WINDOW = PATCH + 2 * MARGIN
+FLAT = 1 / 255  # features shorter than one level are noise
+
+_KEPT_ENERGY = 0.999
+
+
+class WindowMaps(NamedTuple):
+    """Linear maps from a window's 81 pixels."""
+
+    bicubic: Array  # to the enlarged block
+    derivatives: Array  # to its first and second differences along both axes
+
+
+@cache
+def window_maps(scale: int) -> WindowMaps:
+    impulses = np.eye(WINDOW**2).reshape(-1, WINDOW, WINDOW)
+    enlarged = np.stack([enlarge_bicubic(impulse, scale) for impulse in impulses]).astype(float)
+
+    def block(down: int = 0, right: int = 0) -> Array:
+        top, left, side = MARGIN * scale + down, MARGIN * scale + right, PATCH * scale
+        return enlarged[:, top : top + side, left : left + side].reshape(len(impulses), -1)
+
+    ahead, behind = (scale + 1) // 2, -(scale // 2)
+    derivatives = [
+        block(right=ahead) - block(right=behind),
+        block(down=ahead) - block(down=behind),
+        (block(right=scale) + block(right=-scale)) / 2 - block(),
+        (block(down=scale) + block(down=-scale)) / 2 - block(),
+    ]
+    return WindowMaps(block(), np.hstack(derivatives))
+
+
+def windows_of(small: Array) -> Array:
+    """A view of the window around every patch: (rows, columns, 9, 9)."""
+    return sliding_window_view(np.pad(small, MARGIN, mode="symmetric"), (WINDOW, WINDOW))
+
+
+def blocks_of(large: Array, scale: int) -> Array:
+    """A view of every patch's block: (rows, columns, 3 scale, 3 scale)."""
+    return sliding_window_view(large, (PATCH * scale,) * 2)[::scale, ::scale]
+
+
+def contrasts(windows: Array) -> Array:
+    """Windows as rows, less their middle pixel. Features ignore it, and float32 gains digits."""
+    middle = windows[..., WINDOW // 2, WINDOW // 2, None, None]
+    rows: Array = np.subtract(windows, middle, order="C").reshape(-1, WINDOW**2)
+    return rows
+
+
+def fit_projection(window_gram: Array, scale: int) -> Array:
+    """The map from a window to its features, by uncentred PCA of the derivatives."""
+    derivatives = window_maps(scale).derivatives
+    energies, axes = np.linalg.eigh(derivatives.T @ window_gram @ derivatives)
+    energies, axes = energies[::-1], axes[:, ::-1]
+    kept = np.searchsorted(np.cumsum(energies), _KEPT_ENERGY * energies.sum()) + 1
+    projection: Array = (derivatives @ axes[:, :kept]).astype(np.float32)
+    return projection
+
+
+def describe(windows: Array, projection: Array, flat: float = FLAT) -> tuple[Array, Array]:
+    """Unit features and their former lengths. A flat patch is divided by `flat` instead."""
+    features = contrasts(windows) @ projection
+    lengths = np.maximum(np.linalg.norm(features, axis=1), np.float32(flat))
+    return features / lengths[:, None], lengths
+
+
+def residuals_of(windows: Array, blocks: Array, scale: int) -> Array:
+    """What bicubic enlargement misses of each block."""
+    bicubic = windows.reshape(len(windows), -1) @ window_maps(scale).bicubic.astype(np.float32)
+    residuals: Array = blocks.reshape(len(blocks), -1) - bicubic
+    return residuals
+
+
+def average_blocks(blocks: Array, scale: int) -> Array:
+    """The image in which overlapping `blocks` (rows, columns, pixels) are averaged."""
+    rows, columns = blocks.shape[:2]
+    cells = blocks.reshape(rows, columns, PATCH, scale, PATCH, scale)
+    total = np.zeros((rows + PATCH - 1, scale, columns + PATCH - 1, scale), np.float32)
+    cover = np.zeros((rows + PATCH - 1, 1, columns + PATCH - 1, 1), np.float32)
+    for down, right in np.ndindex(PATCH, PATCH):
+        place = np.s_[down : down + rows, :, right : right + columns]
+        total[place] += cells[:, :, down, :, right].transpose(0, 2, 1, 3)
+        cover[place] += 1
+    image: Array = (total / cover).reshape(total.shape[0] * scale, -1)
+    return image

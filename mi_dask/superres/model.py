@@ -1,0 +1,168 @@
+"""The folders of a super-resolution model: an index of examples, or a cascade's layer."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from pydantic import BaseModel
+from upath import UPath
+
+from mi_dask.errors import DamagedError, InputError
+from mi_dask.metric.solve import Metric
+from mi_dask.neighbors.cells import CellIndex
+from mi_dask.numeric import Array
+from mi_dask.pixels.ranges import RangeRule, stored_rule
+from mi_dask.settings.sr import FROM_EXAMPLES, SCALES
+from mi_dask.simd import aligned_zeros, padded
+from mi_dask.store.holds import Hold
+from mi_dask.store.models import checking, load_metric, open_manifest, save_metric
+from mi_dask.store.records import load_record, save_record
+from mi_dask.store.rows import Rows, load, save
+from mi_dask.store.storage import read_json, redact, write_json
+from mi_dask.superres.methods.cascade.canvas import block_size
+from mi_dask.superres.methods.cascade.layers import Cascade, Layer, Router
+from mi_dask.superres.methods.enlarging import Model
+from mi_dask.superres.methods.jor.examples import ExampleModel
+from mi_dask.superres.methods.jor.predictors import predictor_for
+from mi_dask.superres.methods.patches import FLAT
+
+# Written by tasks, in the order of the cells.
+POINTS, PAYLOAD = "points", "memories"
+WEIGHTS = "weights"
+
+_ROUTER, _STEP = "router", "step.json"
+_BEST_FIRST = ("cascade", "anchored", *FROM_EXAMPLES, "bicubic")
+_LOADING = threading.Lock()  # or each thread would load its own copy
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """One method of a model. It is small, so tasks take it as an argument."""
+
+    scale: int
+    method: str
+    folders: tuple[UPath, ...]
+    offered: tuple[str, ...] = ()  # all the methods of its model
+    hold: Hold | None = field(default=None, compare=False)  # None for a job's own stages
+    data_range: RangeRule = "type"  # how it finds black and white; format 1 knew no other way
+
+    @property
+    def identity(self) -> list[str]:
+        return [f"x{self.scale}", self.method, *(folder.name for folder in self.folders)]
+
+    def load(self) -> Model:
+        hold = self.hold or Hold(())
+        with ExitStack() as stack:
+            places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
+            if self.method not in FROM_EXAMPLES:
+                return replace(load_cascade(self.scale, places), ensemble=self.method == "ensemble")
+            with checking(self.folders[0]):
+                rows = (hold.rows(self.folders[0], name) for name in (POINTS, PAYLOAD))
+                return load_examples(places[0], *rows)
+
+
+def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
+    """The `wanted` method, or else the best that the model has for everyday use."""
+    folder, manifest, hold = open_manifest(spec, "sr")
+    methods, scale = manifest.get("methods"), manifest.get("scale")
+    known = [m for m in (wanted, *_BEST_FIRST) if isinstance(methods, dict) and m in methods]
+    if not known or scale not in SCALES:
+        raise DamagedError(redact(folder))
+    if wanted_scale not in (None, scale):
+        raise InputError(
+            f"the model enlarges x{scale}, not x{wanted_scale}. Leave out the scale, or train "
+            f"another with `mi-dask sr --scale {wanted_scale} --method cascade`."
+        )
+    names = manifest["methods"][known[0]] or []
+    folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
+    if not folders and known[0] != "bicubic":
+        raise DamagedError(redact(folder))
+    with checking(folder):
+        rule = stored_rule(manifest.get("ranges", {}).get(known[0], "type"))
+    return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold, rule)
+
+
+def save_router(folder: UPath, router: Router) -> None:
+    save_record(folder / _ROUTER, router)
+
+
+def load_router(folder: UPath) -> Router:
+    """The compiled loops check no bounds, so a model is checked here."""
+    router = load_record(folder / _ROUTER, Router)
+    if not router.is_sound():
+        raise DamagedError(redact(folder))
+    return replace(router, tree=router.tree.aligned())
+
+
+def save_step(folder: UPath, step: float) -> None:
+    write_json(folder / _STEP, {"step": step})
+
+
+def load_layer(folder: UPath, scale: int, step: float) -> Layer:
+    router, stored = load_router(folder), Rows.open(folder / WEIGHTS)
+    shape = len(router.tree), len(router.taps), padded(block_size(scale))
+    if stored.shape != shape or router.taps[:, 2].max() > scale**2:
+        raise DamagedError(redact(folder))
+    return Layer(router, stored.read_into(aligned_zeros(shape), [slice(0, len(stored))]), step)
+
+
+def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:
+    layers = []
+    for folder in folders:
+        with checking(folder):
+            step = float(read_json(folder / _STEP)["step"])
+        with _LOADING:
+            layers.append(_kept_layer(folder, scale, step))
+    return Cascade(scale, layers)
+
+
+# A folder's name and its step tell it from any other, and many tasks need the same layers.
+_kept_layer = lru_cache(maxsize=8)(load_layer)
+
+
+class _Method(BaseModel, defer_build=True):
+    scale: int
+    metric: bool
+    regressors: bool
+    flat: float = FLAT
+
+
+def save_examples(
+    folder: UPath,
+    *,
+    scale: int,
+    flat: float,
+    projection: Array,
+    centres: Array,
+    bounds: Array,
+    metric: Metric | None,
+    regressors: Array | None,
+) -> None:
+    save(folder / "projection", projection)
+    save(folder / "centres", centres)
+    save(folder / "bounds", bounds)
+    if metric is not None:
+        save_metric(folder / "metric", metric)
+    if regressors is not None:
+        save(folder / "regressors", regressors)
+    method = _Method(
+        scale=scale, flat=flat, metric=metric is not None, regressors=regressors is not None
+    )
+    write_json(folder / "method.json", method.model_dump())
+
+
+def load_examples(folder: UPath, points: Rows, payload: Rows) -> ExampleModel:
+    """The training patches stay in the store, and stream past each batch of queries."""
+    method = _Method(**read_json(folder / "method.json"))
+    read = points.forward_reader()
+    return ExampleModel(
+        method.scale,
+        load(folder / "projection"),
+        load_metric(folder / "metric") if method.metric else None,
+        CellIndex(load(folder / "centres"), load(folder / "bounds"), read, sign_invariant=True),
+        predictor_for(load(folder / "regressors") if method.regressors else None),
+        payload.pool,
+        method.flat,
+    )

@@ -1,0 +1,1 @@
+"""Writing enlarged image files with their metadata."""

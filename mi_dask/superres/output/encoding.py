@@ -1,0 +1,190 @@
+"""Writing an enlarged image strip by strip, with the original's depth, pages and metadata."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyvips
+from PIL import Image
+
+from mi_dask.errors import UnreadableError
+from mi_dask.inputs.images import jpeg, png
+from mi_dask.inputs.images.page import EXIF, ICC, XMP, Page, with_metadata
+from mi_dask.inputs.images.readers import pages_of, pictures_in
+from mi_dask.numeric import Array
+from mi_dask.superres.output import exif
+from mi_dask.superres.output.tiff import Strips, exif_in, write_tiff
+
+_COPIED = ("iptc-data", "resolution-unit")
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "png": {"compression": 4, "filter": "paeth"},
+    "jpeg": {"Q": 95},
+    "webp": {"lossless": True, "effort": 1},
+}
+_SLIDE_DELAY = 1000  # milliseconds, for the pictures of a burst
+_ANIMATED = {"png", "webp", "gif", "avif", "heic"}
+
+
+class Format(NamedTuple):
+    title: str
+    suffixes: tuple[str, ...]
+    sample_types: tuple[str, ...] | None  # None for any
+    has_alpha: bool
+    longest_side: int
+    most_pixels: float = np.inf  # for encoders that hold the whole image
+
+
+FORMATS = {
+    "png": Format("PNG", (".png", ".apng"), ("uint8", "uint16"), True, 1_000_000),
+    "tiff": Format(
+        "TIFF",
+        (".tif", ".tiff", ".btf", ".geotiff", ".gtiff", ".ptif", ".tf8"),
+        None,
+        True,
+        1_000_000,
+    ),
+    "jpeg": Format(
+        "JPEG", (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo"), ("uint8",), False, 65_500
+    ),
+    "webp": Format("WebP", (".webp",), ("uint8",), True, 16_383, 64_000_000),
+    "bmp": Format("BMP", (".bmp",), ("uint8",), False, 1_000_000, 178_000_000),
+}
+# The suffixes of formats that are read but not written, and those that lose nothing of them.
+SUBSTITUTES = dict.fromkeys((".avif", ".gif", ".heic", ".heif", ".hif"), "png")
+SUBSTITUTES |= dict.fromkeys((".j2c", ".j2k", ".jp2", ".jpf", ".jpx"), "tif")
+
+
+def format_named(name: str) -> str:
+    """jpg is jpeg, and tif is tiff."""
+    return next(key for key, known in FORMATS.items() if f".{name}" in known.suffixes)
+
+
+def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> tuple[str, int]:
+    """Return the output's format and the input's pixels, from the header. Nothing may be dropped.
+
+    Unless a format is `wanted`, it is the input's or else that of the `output`'s suffix.
+    """
+    pixels, first = 0, None
+    for number, page in enumerate(pages_of(original)):
+        name = wanted or (page.format if page.format in FORMATS else _format_of_name(output))
+        if page.is_overview and name != "tiff":
+            continue
+        known, (height, width) = FORMATS[name], np.multiply(page.shape, scale).tolist()
+        pixels += height * width
+        dtype = page.dtype if page.table is None or name == "tiff" else np.dtype(np.uint8)
+        shown = page.bands.colours + page.bands.has_alpha
+        form = page.shape, page.channels, page.dtype
+        first = first if number else form
+        is_frame = {name, page.format} <= _ANIMATED and form == first
+        faults = {
+            f"{dtype} samples": known.sample_types and dtype not in known.sample_types,
+            "transparency": page.bands.has_alpha and not known.has_alpha,
+            f"{page.channels} bands of data": name != "tiff" and page.channels > shown,
+            "its pages": number and not (name in ("tiff", page.format) or is_frame),
+            f"{width:,} x {height:,} pixels: the limit is {known.longest_side:,} a side": (
+                max(height, width) > known.longest_side
+            ),
+            f"{pixels:,} pixels: the limit is {known.most_pixels:,}": pixels > known.most_pixels,
+        }
+        if fault := next((text for text, found in faults.items() if found), None):
+            remedy = "" if name == "tiff" else ". Give --format tiff"
+            raise UnreadableError(f"a {known.title} output cannot hold {fault}{remedy}")
+    return name, pixels // scale**2
+
+
+def write_enlarged(path: Path, name: str, original: Path, scale: int, strips: Strips) -> None:
+    """Write the format of that `name`. Temporary files go beside `path`."""
+    if name == "tiff":
+        write_tiff(path, original, scale, strips)
+        return
+    frames: list[Any] = []
+    delays: list[int] = []
+    try:
+        for number, page in pictures_in(original):
+            raw = path.with_suffix(f".{number}.raw")
+            image = _described_as(_spooled(raw, page, strips(number, page)), page, original, scale)
+            delays.append(_delay(page, number))
+            if name == "webp":  # its encoder takes all frames at once
+                frames.append(image)
+                continue
+            if name == page.format == "jpeg" and not number:
+                jpeg.copy_gain_map(original, image)
+            _encode(image, raw.with_suffix(".frame"), name)
+            frames.append(raw.with_suffix(".frame"))
+            raw.unlink()
+        if name == "webp":
+            _encode(_animated(frames, delays, page.field("loop") or 0), path, name)
+    except pyvips.Error as error:
+        raise OSError((error.detail or error.message).strip()) from error
+    if name == "png":
+        chunks = png.kept_chunks(original) if page.format == "png" else []
+        chunks += [(b"cICP", codes) for codes in [page.field(png.COLOUR_CODES)] if codes]
+        png.assemble(path, frames, chunks, delays, page.field("loop") or 0)
+    elif name == "jpeg":
+        jpeg.assemble(path, frames, jpeg.comments_of(original) if page.format == "jpeg" else [])
+    elif name == "bmp":
+        frames[0].rename(path)
+
+
+def _format_of_name(name: str) -> str:
+    suffix = Path(name).suffix.lower()
+    return next((key for key, known in FORMATS.items() if suffix in known.suffixes), "tiff")
+
+
+def _delay(page: Page, number: int) -> int:
+    """Return the milliseconds for which a frame shows. libvips lists those of all frames."""
+    delays = page.field("delay")
+    return int(delays[min(number, len(delays) - 1)]) if delays else _SLIDE_DELAY
+
+
+def _spooled(raw: Path, page: Page, strips: Iterator[Array]) -> Any:
+    """libvips pulls pixels and the enlarger pushes them, so they meet in a file."""
+    height = 0
+    with raw.open("wb") as file:
+        for strip in strips:
+            file.write((shown := _as_shown(strip, page)).data)
+            height += len(strip)
+    kind = "uchar" if shown.dtype == np.uint8 else "ushort"
+    return pyvips.Image.rawload(str(raw), shown.shape[1], height, shown.shape[2], format=kind)
+
+
+def _as_shown(samples: Array, page: Page) -> Array:
+    """Only a TIFF can say that its values are inverted, or show through a table."""
+    if page.table is not None:
+        colours = page.table.take(samples[..., 0], axis=0, mode="clip")
+        return np.dstack([colours, samples[..., 1:].astype(np.uint8)])
+    return np.dstack([~samples[..., 0], samples[..., 1:]]) if page.is_inverted else samples
+
+
+def _described_as(image: Any, page: Page, original: Path, scale: int) -> Any:
+    """The resolution grows with the image, which so keeps its size on paper or on a slide."""
+    source, shape = page.image, (image.height, image.width)
+    tags, xmp = exif_in(page, original), page.field(XMP)
+    metadata = {
+        ICC: page.field(ICC),
+        EXIF: tags and exif.rescaled_exif(tags, shape, scale),
+        XMP: xmp and exif.rescaled_xmp(xmp, shape, scale),
+    }
+    image = with_metadata(image, metadata).copy(xres=source.xres * scale, yres=source.yres * scale)
+    for field in filter(source.get_typeof, _COPIED):
+        image.set_type(source.get_typeof(field), field, source.get(field))
+    image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # or EXIF would turn it again
+    return image
+
+
+def _animated(frames: list[Any], delays: list[int], loop: int) -> Any:
+    if len(frames) == 1:
+        return frames[0]
+    image = pyvips.Image.arrayjoin(frames, across=1).copy()
+    image.set_type(pyvips.GValue.gint_type, "page-height", frames[0].height)
+    image.set_type(pyvips.GValue.array_int_type, "delay", delays)
+    image.set_type(pyvips.GValue.gint_type, "loop", loop)
+    return image
+
+
+def _encode(image: Any, path: Path, name: str) -> None:
+    if name == "bmp":
+        Image.fromarray(image.numpy()).save(path, "BMP", dpi=(image.xres * 25.4, image.yres * 25.4))
+    else:
+        getattr(image, f"{name}save")(str(path), **_OPTIONS[name])

@@ -1,0 +1,91 @@
+"""The small files that lie beside an image and place it on the map."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from upath import UPath
+
+from mi_dask.errors import UnreadableError
+from mi_dask.inputs.listing import ImageFile
+
+_NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+_RPC = re.compile(
+    rf"""\b((?:line|samp)_?(off|scale)(?:set)?(?:\s*[=:]\s*|">))({_NUMBER})""", re.IGNORECASE
+)
+_CONTROL_POINT = re.compile(rf'\b((?:Pixel|Line)=")({_NUMBER})')
+_TRANSFORM = re.compile(r"(?<=<GeoTransform>)[^<]*")
+_NO_DATA = re.compile(rf"<NoDataValue[^>]*>\s*({_NUMBER})")
+_STALE = re.compile(r'<Histograms>.*?</Histograms>|<MDI key="STATISTICS_.*?</MDI>', re.S)
+
+
+class Sidecars:
+    """Finds them by listing each folder of images once."""
+
+    def __init__(self) -> None:
+        self._entries = cache(_entries)
+
+    def of(self, image: ImageFile, output: str) -> Iterator[tuple[ImageFile, str]]:
+        """Yield each of the image's, with the name that it needs beside the `output`."""
+        assert image.path
+        entries = self._entries(image.path.parent)
+        for own, wanted in zip(_names(image.path.name), _names(output), strict=True):
+            if found := entries.get(own.lower()):
+                yield ImageFile(found, image.path.parent / found), wanted
+
+
+def stated_no_data(sidecars: Iterable[ImageFile]) -> float | None:
+    """Return the value that an `.aux.xml` file among these says marks a hole."""
+    texts = (one.read_bytes() for one in sidecars if one.name.lower().endswith(".aux.xml"))
+    found = _NO_DATA.search(b"".join(texts).decode("latin-1"))
+    return float(found[1]) if found else None
+
+
+def rescaled_sidecar(name: str, content: bytes, scale: int) -> bytes:
+    """Return the content of the sidecar of that `name`, for smaller pixels on the same ground."""
+    text, shift = content.decode("latin-1"), (scale - 1) / 2
+
+    def camera(found: re.Match[str]) -> str:
+        return found[1] + repr(float(found[3]) * scale + shift * (found[2].lower() == "off"))
+
+    def transform(found: re.Match[str]) -> str:
+        numbers = enumerate(map(float, found[0].split(",")))
+        return ", ".join(repr(value / scale if place % 3 else value) for place, value in numbers)
+
+    try:
+        if name.lower().endswith(("w", ".wld")):
+            # A world file gives the steps of a pixel, and then the middle of the first.
+            a, d, b, e, x, y = map(
+                float, text.removeprefix("\xef\xbb\xbf").replace(",", ".").split()
+            )
+            a, d, b, e = (step / scale for step in (a, d, b, e))
+            numbers = a, d, b, e, x - shift * (a + b), y - shift * (d + e)
+            return "".join(f"{value!r}\n" for value in numbers).encode()
+        text = _TRANSFORM.sub(transform, _RPC.sub(camera, _STALE.sub("", text)))
+        text = _CONTROL_POINT.sub(lambda found: found[1] + repr(float(found[2]) * scale), text)
+    except ValueError as error:
+        raise UnreadableError(f"it does not give a place on the map ({error})") from error
+    return text.encode("latin-1")
+
+
+def _names(image: str) -> list[str]:
+    """Return the names under which GDAL looks for them."""
+    stem, suffix = posixpath.splitext(image)
+    world = f"{stem}{suffix[:2]}{suffix[-1:]}w", f"{image}w", f"{stem}.wld"
+    return [
+        *world,
+        f"{stem}.prj",
+        f"{image}.aux.xml",
+        f"{image}.msk",
+        f"{stem}.RPB",
+        f"{stem}_RPC.TXT",
+    ]
+
+
+def _entries(folder: UPath) -> dict[str, str]:
+    with suppress(OSError):  # a web server may list nothing
+        names = (posixpath.basename(path) for path in folder.fs.ls(folder.path, detail=False))
+        return {name.lower(): name for name in names}
+    return {}

@@ -1,0 +1,155 @@
+"""The tags of an enlarged TIFF page, which still place it on its slide or its map."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC, TIFF
+
+from mi_dask.inputs.images.page import EXIF, ICC, XMP, Page
+from mi_dask.superres.output import exif
+
+_Tag = tuple[int, int, int, Any]
+
+_BYTE, _TEXT, _DOUBLE = 1, 2, 12
+_DESCRIPTION, _ORIENTATION, _SOFTWARE, _COLORMAP, _XMP, _IMAGEJ = 270, 274, 305, 320, 700, 50839
+_PIXEL_SIZE, _TIE_POINTS, _TRANSFORM, _RPC = 33550, 33922, 34264, 50844
+_PLACEMENT = (_PIXEL_SIZE, _TIE_POINTS, _TRANSFORM, _RPC)
+# These say how the samples are stored, or are written from what was read.
+_STRUCTURAL = {*TIFF.TAG_FILTERED, 254, 255, 263, 274, 282, 283, 288, 289, 292, 293, 296, 332, 334}
+_STRUCTURAL |= {336, 347, *range(512, 533), _XMP, 34675, 50674, 50838, _IMAGEJ, _SOFTWARE}
+# Any other private tag may hold offsets in the file, or sizes that would now be wrong.
+_HARMLESS = {301, _COLORMAP, 33723, 34735, 34736, 34737, *_PLACEMENT}
+_FIRST_PRIVATE, _GDAL_METADATA = 32768, 42112
+_IMAGEJ_KEPT = ("Info", "Labels", "Ranges", "LUTs", "Properties")
+
+_OME_SIZE = re.compile(r'\b(Physical)?Size[XY]="([^"]+)"')
+_OME_SHAPE = re.compile(r"<(\w+:)?ROI\b.*?</(\w+:)?ROI>", re.S)
+_OME_COORDINATES = re.compile(r'\s([XY][12]?|Width|Height|Radius[XY]|Points|A[01]2)="[^"]*"')
+_NUMBER = re.compile(r"(?<![\w.])[\d.]+([eE][-+]?\d+)?")
+_IMAGEJ_ORIGIN = re.compile(r"^[xy]origin=.*", re.M)
+_MICRONS_PER_PIXEL = re.compile(r"(\|MPP = )([.\d]+)")
+
+
+def tags_of(page: Page, scale: int, *, is_repeat: bool = False) -> dict[str, Any]:
+    """Return arguments for tifffile. A repeat shares its tags with the plane before it."""
+    source, shape = page.tiff, (page.shape[0] * scale, page.shape[1] * scale)
+    if page.format == "tiff":
+        is_turned = source.tags.valueof(_ORIENTATION, 1) > 4
+        resolution, unit = source.resolution[:: -1 if is_turned else 1], source.resolutionunit
+        software = source.software
+    else:
+        resolution, unit = (page.image.xres * 25.4, page.image.yres * 25.4), "INCH"
+        software = ""
+    tags: list[_Tag] = []
+    if source and not is_repeat:
+        tags += [_rescaled(tag, page, scale) for tag in copied_tags(page)] + _for_imagej(source)
+    if not source:
+        texts = exif.texts_in(page.field(EXIF) or b"")
+        software = texts.pop(_SOFTWARE, "")
+        tags += [(code, _TEXT, 0, text.encode()) for code, text in texts.items() if text]
+    if xmp := page.field(XMP):
+        xmp = exif.rescaled_xmp(xmp, shape, scale)
+        tags.append((_XMP, _BYTE, len(xmp), xmp))
+    return {
+        "software": software.encode() or False,
+        "iccprofile": page.field(ICC),
+        "resolution": tuple(min(dots * scale, 2**32 - 1) for dots in resolution),
+        "resolutionunit": unit,
+        "subfiletype": source.subfiletype & 3 if source else None,
+        "extratags": tags,
+    }
+
+
+def copied_tags(page: Page) -> list[Any]:
+    """Return those tags of the page that an enlarged TIFF holds too."""
+    shows_grey = page.format == "tiff" and page.tiff.photometric < 2  # it may have a display table
+    left_out = _STRUCTURAL if shows_grey else {*_STRUCTURAL, _COLORMAP}
+    if page.format == "tiff" and page.tiff.photometric == PHOTOMETRIC.SEPARATED:
+        left_out = {*left_out, _GDAL_METADATA, *([_DESCRIPTION] * page.tiff.parent.is_shaped)}
+    tags = page.tiff.tags if page.tiff else ()
+    return [tag for tag in tags if tag.code not in left_out and _is_safe(tag)]
+
+
+def dropped_tags(page: Page) -> list[str]:
+    """Return the names of those that it cannot hold."""
+    tags = page.tiff.tags if page.tiff else ()
+    names = [tag.name for tag in tags if tag.code not in _STRUCTURAL and not _is_safe(tag)]
+    stored = (page.tiff and page.tiff.tags.valueof(_IMAGEJ)) or {}
+    return names + [f"ImageJ {key}" for key in stored if key not in _IMAGEJ_KEPT]
+
+
+def _is_safe(tag: Any) -> bool:
+    is_plain = tag.code < _FIRST_PRIVATE or tag.dtype == _TEXT
+    return tag.code in _HARMLESS or (is_plain and tag.code not in TIFF.TAG_READERS)
+
+
+def _rescaled(tag: Any, page: Page, scale: int) -> _Tag:
+    if tag.code == _DESCRIPTION and isinstance(tag.value, str):
+        return tag.code, _TEXT, 0, _description(tag.value, page.shape, scale).encode()
+    if tag.code in _PLACEMENT:
+        values = _placement(tag.code, np.array(tag.value, float).ravel(), page.tiff, scale)
+        return tag.code, _DOUBLE, len(values), values.tolist()
+    code, kind, count, stored, _ = tag.astuple()
+    if kind == _TEXT:
+        return code, kind, 0, stored.rstrip(b"\0")
+    size = np.dtype(TIFF.DATA_FORMATS[kind][-1]).itemsize
+    numbers = np.frombuffer(stored, f"{tag.parent.byteorder}u{size}")
+    return code, kind, count, numbers.astype(f"<u{size}").tobytes()
+
+
+def _description(text: str, shape: tuple[int, int], scale: int) -> str:
+    """Descriptions by tifffile, OME, ImageJ and Aperio state sizes, which readers believe."""
+
+    def ome_size(found: re.Match[str]) -> str:
+        value = float(found[2]) / scale if found[1] else int(found[2]) * scale
+        return found[0].replace(found[2], str(value))
+
+    def multiplied(found: re.Match[str]) -> str:
+        return _NUMBER.sub(lambda number: f"{float(number[0]) * scale:.12g}", found[0])
+
+    def ome_shape(found: re.Match[str]) -> str:
+        return _OME_COORDINATES.sub(multiplied, found[0])
+
+    if text.rstrip().endswith("OME>"):
+        return _OME_SIZE.sub(ome_size, _OME_SHAPE.sub(ome_shape, text))
+    if text.startswith("ImageJ="):
+        return _IMAGEJ_ORIGIN.sub(multiplied, text)
+    if not (text.startswith("{") and text.endswith("}") and '"shape": [' in text):
+        return _MICRONS_PER_PIXEL.sub(lambda found: f"{found[1]}{float(found[2]) / scale:g}", text)
+    stated = {key: value for key, value in json.loads(text).items() if key != "truncated"}
+    sides = stated["shape"]
+    for at in (len(sides) - 2, len(sides) - 3):
+        if tuple(sides[at : at + 2]) == shape:
+            sides[at : at + 2] = (side * scale for side in shape)
+            return json.dumps(stated)
+    return json.dumps({key: value for key, value in stated.items() if key != "shape"})
+
+
+def _for_imagej(source: Any) -> list[_Tag]:
+    """Without regions and overlays, whose coordinates would be wrong."""
+    stored = source.tags.valueof(_IMAGEJ) or {}
+    kept = {key: stored[key] for key in _IMAGEJ_KEPT if key in stored}
+    return [tag[:4] for tag in tifffile.imagej_metadata_tag(kept, "<")]
+
+
+def _placement(code: int, values: np.ndarray[Any, Any], source: Any, scale: int) -> Any:
+    """Return one of GeoTIFF's tags, for smaller pixels on the same ground."""
+    # Coordinates count from a pixel's corner, unless they are of its middle.
+    is_point = code == _RPC or (source.geotiff_tags or {}).get("GTRasterTypeGeoKey") == 2
+    shift = (scale - 1) / 2 if is_point else 0
+    if code == _PIXEL_SIZE:
+        values[:2] /= scale
+    elif code == _TIE_POINTS:
+        places = values.reshape(-1, 6)[:, :2]
+        places[:] = places * scale + shift
+    elif code == _TRANSFORM:
+        matrix = values.reshape(4, 4)
+        matrix[:, :2] /= scale
+        matrix[:, 3] -= shift * matrix[:, :2].sum(axis=1)
+    else:  # a camera model, with the offsets and the scales of its rows and columns
+        values[2:4] = values[2:4] * scale + shift
+        values[7:9] *= scale
+    return values

@@ -1,0 +1,122 @@
+"""Shrinking test images, enlarging them again with a stored model, and scoring the result."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from upath import UPath
+
+from mi_dask.numeric import Array
+from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.store.rows import load, save
+from mi_dask.superres.dataset.lumas import Plane
+from mi_dask.superres.dataset.pairs import pair_at
+from mi_dask.superres.methods import quality
+from mi_dask.superres.methods.cascade.canvas import MARGIN
+from mi_dask.superres.methods.degradation import JPEG_BLOCK, Degradation
+from mi_dask.superres.methods.patches import PATCH
+from mi_dask.superres.methods.resize import enlarge_bicubic
+from mi_dask.superres.methods.tiles import Region, Shape, Tile, tiles_of
+from mi_dask.superres.model import StoredModel
+
+_TILE = 256  # small pixels
+_REACH = 2 + 3  # of interpolation and of SSIM's window, in small pixels
+_CROP = 72
+_IMAGES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Scores:
+    stage: Stage
+    planes: Sequence[Plane]
+
+    def by_image(self) -> dict[str, dict[str, float]]:
+        return {plane.name: self.stage.facts[plane.identity] for plane in self.planes}
+
+    def crops(self) -> dict[str, Array]:
+        """For a few images, a detailed piece of the truth and the same piece of the result."""
+        return {p.name: load(self.stage.folder / p.identity) for p in _shown(self.planes)}
+
+
+class _Work(NamedTuple):
+    plane: Plane
+    shape: Shape  # cropped to a multiple of the scale
+    tile: Tile
+    crop_path: UPath | None
+
+
+def score_method(
+    run: Run, method: str, model: Sequence[Stage], planes: Sequence[Plane], degradation: Degradation
+) -> Scores:
+    """`model` is the stages that the method needs. Ranges of degradation score at their middle."""
+    scale, degradation = degradation.scale, degradation.typical()
+    margin = degradation.reach + _REACH + MARGIN * len(model)
+    margin += -margin % JPEG_BLOCK
+    distinct = {plane.identity: plane for plane in sorted(planes, key=lambda p: p.identity)}
+    shown = {plane.identity for plane in _shown(planes)}
+
+    def build(folder: UPath) -> Facts:
+        work = []
+        for identity, plane in distinct.items():
+            shape = plane.shape[0] // scale * scale, plane.shape[1] // scale * scale
+            tiles = list(tiles_of(shape, _TILE * scale, margin * scale))
+            pictured = max(tiles, key=partial(_middleness, shape)) if identity in shown else None
+            work += [
+                _Work(plane, shape, tile, folder / identity if tile is pictured else None)
+                for tile in tiles
+            ]
+        stored = StoredModel(scale, method, tuple(stage.folder for stage in model))
+        score = partial(_score_tile, stored, degradation)
+        sums = {identity: np.zeros(5) for identity in distinct}
+        for item, share in zip(work, run.tasks.map(f"scoring {method}", score, work), strict=True):
+            sums[item.plane.identity] += share
+        return {
+            identity: {**quality.scores_of(total), "seconds": total[-1]}
+            for identity, total in sums.items()
+        }
+
+    inputs = [[one.identity for one in model], astuple(degradation), list(distinct), sorted(shown)]
+    return Scores(run.stage(f"score-{method}", inputs, build), planes)
+
+
+def _shown(planes: Sequence[Plane]) -> Sequence[Plane]:
+    return planes[:: -(-len(planes) // _IMAGES_SHOWN)]
+
+
+def _middleness(shape: Shape, tile: Tile) -> bool:
+    return all(
+        s.start <= (side - 1) // 2 < s.stop for s, side in zip(tile.inner, shape, strict=True)
+    )
+
+
+def _score_tile(stored: StoredModel, degradation: Degradation, work: _Work) -> Array:
+    """The tile's sums, followed by the seconds that enlarging took."""
+    scale, (rows, columns) = degradation.scale, work.tile.outer
+    rng = random_stream(0, work.plane.identity, rows.start, columns.start)  # alike for all methods
+    truth, small = pair_at(work.plane, work.tile.outer, degradation, rng)
+    model = stored.load()
+    model.enlarge(small[:PATCH, :PATCH] * 0)  # loads the compiled code
+    started = time.perf_counter()
+    enlarged = model.enlarge(small)
+    seconds = time.perf_counter() - started
+    result, truth = (quality.quantise(image, work.plane.levels) for image in (enlarged, truth))
+    if work.crop_path:
+        region = _most_detailed(truth - enlarge_bicubic(small, scale))
+        save(work.crop_path, np.stack([truth[region], result[region]]).astype(np.float32))
+    return np.append(quality.tile_sums(result, truth, work.tile, work.shape, scale), seconds)
+
+
+def _most_detailed(detail: Array) -> Region:
+    """Chosen without regard to the method, so that all show the same piece."""
+    height, width = (min(side, _CROP) for side in detail.shape)
+    energy = ndimage.uniform_filter(
+        detail**2, (height, width), origin=(-(height // 2), -(width // 2))
+    )
+    corners = energy[: len(detail) - height + 1, : detail.shape[1] - width + 1]
+    top, left = np.unravel_index(corners.argmax(), corners.shape)
+    return slice(top, top + height), slice(left, left + width)

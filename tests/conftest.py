@@ -12,6 +12,7 @@ from mi_dask import UpscaleSettings, sr, upscale
 from mi_dask.runtime.cluster.connection import connect
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Job, open_run
+from mi_dask.runtime.pipeline import Step
 from mi_dask.settings.sr import SrSettings
 
 settings.register_profile(
@@ -39,7 +40,7 @@ def client():
 @pytest.fixture
 def run(client, tmp_path):
     chosen = SrSettings(out=tmp_path / "run")
-    with open_run(Job(run_folder(chosen), [], print, []), chosen, client, None) as opened:
+    with open_run(Job(run_folder(chosen), [], Step(print)), chosen, client, None) as opened:
         yield opened
 
 

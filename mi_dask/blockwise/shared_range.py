@@ -24,6 +24,5 @@ def find_shared_range(run: Run, files: Sequence[ImageFile]) -> Shared | None:
     if (ends := read_json(path := run.folder / "stages" / "ranges" / f"{key}.json")) is None:
         found = run.tasks.map("finding the data range", extents_of, batches(drawn))
         ends = (shared_range([extent for batch in found for extent in batch]) or ())[:2]
-        if not run.is_dry:
-            write_json(path, ends)
+        write_json(path, ends)
     return Shared(*ends) if ends else None

@@ -17,17 +17,12 @@ from mi_dask.graphs.search import (
     search_in_parts,
 )
 from mi_dask.neighbors.exact import recall
-from mi_dask.neighbors.graph import (
-    attempts,
-    can_end_exactly,
-    check_reached,
-    is_enough,
-    is_worth_trying,
-)
+from mi_dask.neighbors.ladder import backend_for, can_end_exactly, search_to_recall
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.neighbors.partition import Partition, plan_partition, sample_size
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.pipeline import RUN, Estimate, Step, block_bytes
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.settings.common import BackendSettings
 from mi_dask.store.rows import Rows
@@ -68,45 +63,66 @@ class _Pilot(NamedTuple):
     near: Array  # the same, with each query before its neighbours
 
 
+def graph_step(
+    rows: Step[Rows],
+    identity: Step[str],
+    k: Step[int] | int,
+    settings: BackendSettings,
+    size: int = 4,
+) -> Step[Graph]:
+    """Return the step that builds the graph of rows whose values have `size` bytes."""
+    options = BackendSettings(
+        graph=settings.graph, part_rows=settings.part_rows, recall=settings.recall
+    )
+    count, width = rows.shape
+    longest = k if isinstance(k, int) else k.shape[1]
+    row_bytes, list_bytes = size * width, (4 + size) * longest
+    scratch, memory = 0, block_bytes(count, row_bytes // 4)
+    if backend_for(settings.graph, count) != "exact":
+        part = _part_size(count, row_bytes, longest, settings.part_rows)
+        copies = 1 if count <= part else 2 if count <= 4 * part else 3
+        scratch = count * copies * (row_bytes + list_bytes)
+        memory = min(count, 2 * part) * _search_bytes(row_bytes, longest)
+    stage = Estimate("graph", count * list_bytes, scratch, memory)
+    return Step(build_graph, RUN, rows, identity, k, options, stages=[stage])
+
+
 def build_graph(run: Run, rows: Rows, identity: str, k: int, settings: BackendSettings) -> Graph:
     """Find each row's `k` nearest others, or all others if there are fewer.
 
     Each attempt is a stage. The aim only decides where they end, so another aim repeats none.
     """
-    count, width = rows.shape
-    k, aim = min(k, count - 1), settings.recall
-    part_rows = part_size(count, width * rows.dtype.itemsize, k, settings.part_rows)
-    approximate = attempts(settings.graph, count)[:-1]
+    k, aim = min(k, len(rows) - 1), settings.recall
+    part_rows = _part_size(len(rows), rows.shape[1] * rows.dtype.itemsize, k, settings.part_rows)
     tried: list[Stage] = []
-    graph = None
-    for kernel, effort in approximate:
-        if not is_worth_trying(effort, graph.recall if graph else 0):
-            continue
-        if graph:
-            run.tasks.progress.say(f"recall is {graph.recall:.3f}, aiming for {aim:g}")
-        first = tried[0].folder if tried else None
-        build = partial(_attempt, run, rows, k, part_rows, kernel, effort, first, graph)
-        inputs = [identity, k, kernel, effort, part_rows, run.seed, [s.identity for s in tried]]
+    graphs: list[Graph] = []
+
+    def attempt(backend: str, effort: int) -> float | None:
+        first, earlier = tried[0].folder if tried else None, graphs[-1] if graphs else None
+        if earlier:
+            run.tasks.progress.say(f"recall is {earlier.recall:.3f}, aiming for {aim:g}")
+        build = partial(_attempt, run, rows, k, part_rows, backend, effort, first, earlier)
+        inputs = [identity, k, backend, effort, part_rows, [stage.identity for stage in tried]]
         tried.append(run.stage("graph", inputs, build))
-        graph = Graph(tried[-1]) if tried[-1].facts else graph
-        if graph and is_enough(graph.recall, aim):
-            return graph
-    if graph and not can_end_exactly(count, width):
-        # By default, another aim would have a folder of its own.
-        check_reached(graph.recall, aim, count, width, f" --out {shlex.quote(redact(run.folder))}")
-        return graph
-    if approximate:
-        run.note(f"{kernel} cannot reach a recall of {aim:g} here, so the search is exact.")
+        graphs.extend([Graph(tried[-1])] if tried[-1].facts else [])
+        return tried[-1].facts.get("recall")
+
+    same_run = f" --out {shlex.quote(redact(run.folder))}"  # by default, another aim has its own
+    if search_to_recall(attempt, settings.graph, rows.shape, aim, same_run) is not None:
+        return graphs[-1]
+    if tried:
+        backend = backend_for(settings.graph, len(rows))
+        run.note(f"{backend} cannot reach a recall of {aim:g} here, so the search is exact.")
     return Graph(run.stage("graph", [identity, k, "exact"], partial(_exact, run, rows, k)))
 
 
-def search_bytes(row_bytes: int, k: int) -> int:
-    """What searching a part takes for each of its rows."""
+def _search_bytes(row_bytes: int, k: int) -> int:
+    """Return the memory that searching a part takes for each of its rows."""
     return 2 * row_bytes + 36 * k
 
 
-def part_size(rows: int, row_bytes: int, k: int, most: int) -> int:
-    fitting = max(_PART_BYTES // search_bytes(row_bytes, k), 1000)
+def _part_size(rows: int, row_bytes: int, k: int, most: int) -> int:
+    fitting = max(_PART_BYTES // _search_bytes(row_bytes, k), 1000)
     return min(most, fitting, max(rows // 2, _WORTH_SPLITTING))
 
 
@@ -120,7 +136,7 @@ def _attempt(
     rows: Rows,
     k: int,
     part_rows: int,
-    kernel: str,
+    backend: str,
     effort: int,
     first: UPath | None,
     earlier: Graph | None,
@@ -142,7 +158,7 @@ def _attempt(
         return {}
     partition = Partition(**planned)._replace(centres=np.array(planned["centres"], rows.dtype))
     lists = StoredNeighbors.create(folder, rows, k)
-    search = Search(rows, lists, kernel, effort, run.seed, earlier.lists if earlier else None)
+    search = Search(rows, lists, backend, effort, run.seed, earlier.lists if earlier else None)
     sums, copies = search_in_parts(run.tasks, search, partition, scratch / "parts")
     estimate = run.tasks.call("checking recall", partial(_recall, lists, check))
     parts = len(partition.centres)
@@ -151,7 +167,7 @@ def _attempt(
 
 def _facts(search: Search, sums: Array, **figures: float) -> Facts:
     means = (sums / len(search.rows)).tolist()
-    return {"kernel": search.kernel, "effort": search.effort, **figures, "mean_squared": means}
+    return {"kernel": search.backend, "effort": search.effort, **figures, "mean_squared": means}
 
 
 def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: UPath) -> _Pilot:

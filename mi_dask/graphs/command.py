@@ -1,15 +1,17 @@
+"""The command `graph`."""
+
 from functools import partial
 
-from mi_dask import projections
 from mi_dask.errors import InputError
-from mi_dask.graphs.building import Graph, build_graph
+from mi_dask.graphs.building import Graph, graph_step
 from mi_dask.graphs.export import publish_graph
-from mi_dask.graphs.importing import Imported, import_array
+from mi_dask.graphs.importing import Imported, import_step
 from mi_dask.inputs.arrays import UserArray, open_array
 from mi_dask.report.finish import finish
 from mi_dask.report.record import Report, result
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Command, Job
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import Run
 from mi_dask.settings.graph import GraphSettings
 from mi_dask.store.rows import Rows
@@ -20,29 +22,28 @@ _FEW_BLURRED = 0.001
 
 @Command
 def graph(settings: GraphSettings) -> Job[Report]:
-    """Run `mi-dask graph`."""
-    array = open_array(settings.array)
-    if (count := array.shape[0]) < 2:
+    """Find every row's nearest neighbours, and write them to `graph.zarr` in the run's folder."""
+    array, k = open_array(settings.array), settings.neighbors
+    if array.shape[0] < 2:
         raise InputError(f"{array} has one row, which has no neighbours. Give one row a sample.")
-    folder = run_folder(settings, array.path.stem, f"k{settings.neighbors}")
+    size = array.precision.itemsize
 
-    def execute(run: Run) -> Report:
-        if notice := array.notice():
-            run.note(notice)
-        if count <= settings.neighbors:
-            run.note(f"there are only {count} rows, so each has {count - 1} neighbours.")
-        imported = import_array(
-            run, array, settings.neighbors, unit_length=settings.distance == "unit"
-        )
-        rows, identity = imported.rows, imported.stage.identity
-        found = build_graph(run, rows, identity, settings.neighbors, settings)
-        if imported.rounding:
-            _check_rounding(run, array, imported, found)
-        publish_graph(run, found, imported.unit)
-        recall = result(array.path.stem, found.summary["kernel"], "recall", found.summary["recall"])
-        return finish(run, settings, [recall], {"graph": found.summary})
+    imported = import_step(array, k, unit_length=settings.distance == "unit")
+    rows, identity = imported.get("rows", array.shape), imported.get("stage").get("identity")
+    found = graph_step(rows, identity, k, settings, size)
+    output = Estimate("graph.zarr", (4 + size) * array.shape[0] * k, is_output=True)
+    report = Step(_report, RUN, settings, array, imported, found, stages=[output])
+    return Job(run_folder(settings, array.path.stem, f"k{k}"), [array.path], report)
 
-    return Job(folder, [array.path], execute, projections.of_graph(settings, array))
+
+def _report(
+    run: Run, settings: GraphSettings, array: UserArray, imported: Imported, found: Graph
+) -> Report:
+    if imported.rounding:
+        _check_rounding(run, array, imported, found)
+    publish_graph(run, found, imported.unit)
+    recall = result(array.path.stem, found.summary["kernel"], "recall", found.recall)
+    return finish(run, settings, [recall], {"graph": found.summary})
 
 
 def _check_rounding(run: Run, array: UserArray, imported: Imported, found: Graph) -> None:

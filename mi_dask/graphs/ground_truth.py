@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from upath import UPath
 
+from mi_dask.blockwise.samples import Fetched, fetch
 from mi_dask.neighbors.graph import RECALL_ROWS
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array
@@ -38,8 +39,10 @@ def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sam
     rng = random_stream(run.seed, "recall")
     pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
     both = np.union1d(pilot, check)
-    run.tasks.call("sampling rows", partial(_store_rows, rows, both, scratch))
-    scan = partial(_scan_block, rows, scratch, both, k)
+    sample = fetch(run.tasks, [rows], both, scratch / "shards")
+    # In one array, since every task reads it.
+    run.tasks.call("joining the sample", partial(_store_rows, sample, scratch / "queries"))
+    scan = partial(_scan_block, rows, scratch / "queries", both, k)
     truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
     return (
         Sample(pilot, truth.of(np.searchsorted(both, pilot))),
@@ -47,8 +50,8 @@ def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sam
     )
 
 
-def _store_rows(rows: Rows, indices: Array, path: UPath) -> None:
-    save(path, rows.take(indices))
+def _store_rows(sample: Fetched, path: UPath) -> None:
+    save(path, sample()[0])
 
 
 def _scan_block(rows: Rows, queries: UPath, indices: Array, k: int, block: slice) -> Neighbors:

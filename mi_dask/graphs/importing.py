@@ -22,6 +22,7 @@ from mi_dask.neighbors.precision import (
 )
 from mi_dask.numeric import Array, spans_of, unit_rows
 from mi_dask.runtime.identity import digest_of
+from mi_dask.runtime.pipeline import RUN, Step, given, rows_estimate
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.store.rows import Layout, Rows
 
@@ -61,7 +62,18 @@ class _Summary(NamedTuple):
         )
 
 
-def import_array(run: Run, array: UserArray, k: int, *, unit_length: bool) -> Imported:
+def import_step(array: UserArray, k: int, *, unit_length: bool) -> Step[Imported]:
+    stage = rows_estimate("rows", array.shape[0], array.shape[1] * array.precision.itemsize // 4)
+    return Step(_import, RUN, given(array), k, unit_length, stages=[stage])
+
+
+def _import(run: Run, array: UserArray, k: int, unit_length: bool) -> Imported:
+    if notice := array.notice():
+        run.note(notice)
+    if array.shape[0] <= k:
+        run.note(
+            f"there are only {array.shape[0]} rows, so each has {array.shape[0] - 1} neighbours."
+        )
     count, width = array.shape
     # A task holds the block's lists too.
     layout = Layout.of(count, array.precision.itemsize * max(width, 2 * k))

@@ -52,7 +52,7 @@ class StoredNeighbors(NamedTuple):
 class Search:
     rows: Rows
     output: StoredNeighbors
-    kernel: str
+    backend: str
     effort: int
     seed: int
     earlier: StoredNeighbors | None = None  # what other attempts have found
@@ -66,7 +66,7 @@ def search_exactly(tasks: Tasks, search: Search) -> Array:
 def search_in_parts(
     tasks: Tasks, search: Search, partition: Partition, scratch: UPath
 ) -> tuple[Array, float]:
-    """The same by an approximate kernel. Also returns the mean number of copies of a row."""
+    """The same by an approximate backend. Also returns the mean number of copies of a row."""
     rows, layout, blocks = search.rows, search.rows.layout, search.rows.blocks()
     room = np.array([size_of([block]) * partition.most_copies for block in blocks])
     kinds: list[Kind] = [kind_of(rows), ((), np.int32)]
@@ -82,7 +82,7 @@ def search_in_parts(
     lists = Spills.create(scratch / "lists", kinds, sizes, len(blocks), layout)
     effort = search.effort + (ALONE if sizes.sum() < 1.5 * len(rows) else 0)
     work = partial(_search_part, search, effort, copies, lists)
-    tasks.map(f"searching with {search.kernel}", work, list(enumerate(parts)), sizes.tolist())
+    tasks.map(f"searching with {search.backend}", work, list(enumerate(parts)), sizes.tolist())
     storage.remove(copies.columns[0].path)
 
     lists = lists.merged(tasks, "merging neighbours", 2 * FAN_IN)
@@ -105,7 +105,7 @@ def _search_part(
     number, spans = work
     rng, k = random_stream(search.seed, f"part at effort {search.effort}", number), search.output.k
     originals = copies.columns[1].join(spans)
-    found = search_part(copies.columns[0].join(spans), k, search.kernel, effort, rng)
+    found = search_part(copies.columns[0].join(spans), k, search.backend, effort, rng)
     found = Neighbors(originals[found.indices], found.squared)
     if found.indices.shape[1] < k:  # a tiny part has shorter lists
         short, found = found, search.output.empty(len(originals))

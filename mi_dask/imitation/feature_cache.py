@@ -114,7 +114,7 @@ def fill_caches(
         groups[tuple(lacking)].append(row)
 
     if needs:
-        run.before_replacing("features")
+        run.before_replacing()
     plan = [(numbers, rows) for numbers, group in groups.items() for rows in batches(group, _BATCH)]
     work = [
         _Batch(
@@ -147,7 +147,7 @@ def drop_stale(run: Run, caches: Sequence[FeatureCache], keys: Sequence[str]) ->
     Images that are not in the collection may come back, so theirs go only if the user overwrites.
     """
     current, paths = set(keys), {key.partition("-")[0] for key in keys}
-    for cache in () if run.is_dry else caches:
+    for cache in caches:
         live = {
             place.segment
             for key, place in cache.places.items()

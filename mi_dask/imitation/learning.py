@@ -7,7 +7,7 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.imitation.provider import Columns, derive_rows
-from mi_dask.imitation.scatter import ALL, Views, sum_for_metric
+from mi_dask.imitation.scatter import ALL, Scatters, Views, scatter_steps
 from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source, prepare
 from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
 from mi_dask.metric.solve import UNLEARNED, Metric, solve
@@ -19,15 +19,18 @@ from mi_dask.metric.teacher import (
     compact,
     judge,
     make_folds,
+    neighbor_counts,
 )
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.pipeline import RUN, Estimate, Step, rows_estimate
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.collections import SourceSettings
 from mi_dask.settings.common import MetricSettings
 from mi_dask.store.records import load_record, save_record
 
 _WIDEST_FOR_EIGENFUNCTIONS = 2048  # that solver needs the source's covariance matrix
+_USUAL_WIDTH = 1000  # of the target once wide features are reduced, and of the kernel
 _MOST_FOR_KERNEL = 20_000  # rows; it has only a thousand landmarks
 
 
@@ -69,42 +72,76 @@ def options_of(settings: MetricSettings) -> Options:
     return Options(**{name: getattr(settings, name) for name in names})
 
 
-def learn_embedding(
-    run: Run, sample: Sample, settings: SourceSettings, method: str | None
-) -> Learned:
-    options = options_of(settings)
+def embedding_step(
+    sample: Step[Sample], settings: SourceSettings, method: str | None
+) -> Step[Learned]:
+    """Return the steps that choose a metric's settings, add up its scatters, and fit it."""
+    (rows, wide, width), options = sample.shape, options_of(settings)
+    narrow = min(width, _USUAL_WIDTH)
+    memory = 30 * min(rows, MOST_JUDGED) * (wide + width)
+    chosen = Step(
+        _choose_stage, RUN, sample, options, method, stages=[Estimate("choice", 0, 0, memory)]
+    )
+    stages = [rows_estimate("source-rows", rows, wide), rows_estimate("target-rows", rows, narrow)]
+    views = Step(
+        _store_views, RUN, sample, chosen, settings.solver, stages=stages, shape=(rows, wide)
+    )
+    longest = rows, max(neighbor_counts(settings.neighbors, rows))
+    neighbors = Step(_neighbors_chosen, chosen, shape=longest)
+    scatters, graph = scatter_steps(views, narrow, [neighbors], settings)
+    memory = 20 * min(rows, _MOST_FOR_KERNEL) * (wide + _USUAL_WIDTH)
+    stages = [Estimate("embedding", 8 * narrow**2, 0, memory)]
+    return Step(_fit_embedding, RUN, sample, chosen, scatters, graph, options, stages=stages)
 
-    def choose(folder: UPath) -> Facts:
-        return run.tasks.call(
-            "choosing the metric", partial(_choose, sample, options, method, folder)
-        )
 
-    chosen = run.stage("choice", [sample.identity, asdict(options), method], choose)
-    choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
+def _choose_stage(run: Run, sample: Sample, options: Options, method: str | None) -> Stage:
+    def build(folder: UPath) -> Facts:
+        choose = partial(_choose, sample, options, method, folder)
+        return run.tasks.call("choosing the metric", choose)
+
+    chosen = run.stage("choice", [sample.identity, asdict(options), method], build)
     if not chosen.facts["kept"]:
         run.note(f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_JUDGED}.")
-    if choice.scaling == UNLEARNED:
+    if chosen.facts["choice"]["scaling"] == UNLEARNED:
         run.note("no learned metric proved better, so the cheap features are used as they are.")
+    return chosen
 
-    widest = _WIDEST_FOR_EIGENFUNCTIONS if settings.solver == "eigenfunction" else None
+
+def _neighbors_chosen(chosen: Stage) -> int:
+    return int(chosen.facts["choice"]["neighbors"] or 0)
+
+
+def _store_views(run: Run, sample: Sample, chosen: Stage, solver: str) -> Views:
+    widest = _WIDEST_FOR_EIGENFUNCTIONS if solver == "eigenfunction" else None
     joined = partial(_source_rows, sample.unit_source, widest)
     dtype = np.result_type(*(rows.dtype for rows in sample.source.rows))
     source_id, source = derive_rows(run, "source-rows", sample.source, joined, joined.args, dtype)
-    prepared = partial(prepare, scalers)
+    prepared = partial(prepare, load_record(chosen.folder, _Scalers).scalers)
     target_id, target = derive_rows(run, "target-rows", sample.target, prepared, chosen.identity)
-    views = Views(target_id + source_id, source_id, source, target)
-    scatters, graph = sum_for_metric(run, views, settings, [choice.neighbors or 0])
+    return Views(target_id + source_id, source_id, source, target)
 
-    def fit(folder: UPath) -> Facts:
+
+def _fit_embedding(
+    run: Run,
+    sample: Sample,
+    chosen: Stage,
+    scatters: Scatters,
+    graph: Facts | None,
+    options: Options,
+) -> Learned:
+    choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
+
+    def build(folder: UPath) -> Facts:
         metric = solve(scatters.of(choice.neighbors, ALL), choice.scaling, choice.ridge)
         complete = partial(_complete, sample, scalers, metric, choice, options, folder)
         run.tasks.call("fitting the metric", complete)
         return {}
 
-    stage = run.stage("embedding", [chosen.identity, scatters.stage.identity], fit)
+    stage = run.stage("embedding", [chosen.identity, scatters.stage.identity], build)
     embedding = load_record(stage.folder, Embedding)
     spectrum = {"eigenvalues": embedding.metric.eigenvalues.tolist(), "method": choice.method}
-    return Learned(stage, embedding, {"metric": chosen.facts | spectrum, **graph})
+    details = {"metric": chosen.facts | spectrum, **({"graph": graph} if graph else {})}
+    return Learned(stage, embedding, details | {"sample": len(sample.target)})
 
 
 def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -> Array:

@@ -20,10 +20,13 @@ from mi_dask.inputs.feature_specs import Feature
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import describe_ranges
 from mi_dask.runtime.identity import digest_of, fingerprint
+from mi_dask.runtime.pipeline import RUN, Estimate, Step, given, rows_estimate
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.store.rows import Layout, Rows
 
 _Reader = Callable[[], Array]
+
+_NETWORK_BYTES = 600e6
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class FeatureProvider:
     """Provides features for the rows of one collection, decoding each image at most once."""
 
     def __init__(self, run: Run, collection: Collection, features: Sequence[Feature]) -> None:
-        self._run, self._collection = run, collection
+        self._run, self.collection = run, collection
         refuse_edited(run, collection, features)
         self.extracted = 0  # images that were not in the cache
         self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
@@ -71,7 +74,7 @@ class FeatureProvider:
 
     def offered(self, features: Sequence[Feature]) -> Array:
         """The rows that are not missing from any stored feature."""
-        present = np.ones(len(self._collection), bool)
+        present = np.ones(len(self.collection), bool)
         for feature in features:
             if feature.array:
                 present &= self._stored[id(feature)] >= 0
@@ -87,7 +90,7 @@ class FeatureProvider:
         if wanted:
             pairs = [(self._caches[name], rows) for name, rows in wanted.items()]
             self.extracted += feature_cache.fill_caches(
-                self._run, self._collection.files or (), self._keys, pairs
+                self._run, self.collection.files or (), self._keys, pairs
             )
             feature_cache.drop_stale(self._run, list(self._caches.values()), self._keys)
             fullest = max(self._caches.values(), key=lambda cache: len(cache.ranges))
@@ -97,7 +100,7 @@ class FeatureProvider:
         return [self._complete(features, rows) for features, rows in needs]
 
     def columns(
-        self, name: str, features: Sequence[Feature], rows: Array, *, keep: bool = False
+        self, name: str, features: Sequence[Feature], rows: Array, keep: bool = False
     ) -> Columns:
         """Store the features of some rows. With `keep` they are a part of the run's model."""
         widths = [self.width(feature) for feature in features]
@@ -141,7 +144,7 @@ class FeatureProvider:
         offered = np.isin(rows, self.offered(features))
         for row in rows[~offered].tolist():
             lacking = next(f for f in features if f.array and self._stored[id(f)][row] < 0)
-            self._run.skip(self._collection.names[row], f"it has no row in {lacking.origin}")
+            self._run.skip(self.collection.names[row], f"it has no row in {lacking.origin}")
         rows = rows[offered]
         for cache in filter(None, map(self._cache_of, features)):
             rows = rows[np.array([self._keys[row] in cache.places for row in rows.tolist()], bool)]
@@ -165,6 +168,42 @@ class FeatureProvider:
         return self._caches[_name(feature)].reader([self._keys[row] for row in rows.tolist()])
 
 
+def provider_step(collection: Collection, features: Sequence[Feature]) -> Step[FeatureProvider]:
+    words = {f.recipe.words for f in features if f.recipe and not f.array} - {0}
+    stages = [Estimate(f"words-{count}") for count in sorted(words)]
+    return Step(FeatureProvider, RUN, given(collection), features, stages=stages)
+
+
+def extraction_estimate(*needs: tuple[Sequence[Feature], int]) -> list[Estimate]:
+    """Return the estimate of the feature cache, given features and how many images need them."""
+    computed = [(f, images) for features, images in needs for f in features if not f.array]
+    networks = sum(bool(feature.recipe and feature.recipe.is_deep) for feature, _ in computed)
+    disk = sum(4 * images * expected_width([feature]) for feature, images in computed)
+    return [Estimate("features", disk, 0, networks * _NETWORK_BYTES)] if computed else []
+
+
+def expected_width(features: Sequence[Feature]) -> int:
+    return sum(
+        f.array.shape[1] if f.array else f.recipe.usual_width if f.recipe else 0 for f in features
+    )
+
+
+def columns_step(
+    name: str,
+    provider: Step[FeatureProvider],
+    features: Sequence[Feature],
+    rows: Step[Array],
+    *,
+    keep: bool = False,
+) -> Step[Columns]:
+    """Return the step that stores the features of some `rows`, whose shape gives their number."""
+    shape = rows.shape[0], expected_width(features)
+    stages = [rows_estimate(name, *shape)]
+    return Step(
+        FeatureProvider.columns, provider, name, features, rows, keep, stages=stages, shape=shape
+    )
+
+
 def derive_rows(
     run: Run,
     name: str,
@@ -173,7 +212,7 @@ def derive_rows(
     inputs: object,
     dtype: DTypeLike = np.float32,
 ) -> tuple[str, Rows]:
-    """A stage that stores ``function(features)`` for every row, and its identity."""
+    """Store ``function(features)`` for every row as a stage, and return its identity and rows."""
 
     def build(folder: UPath) -> Facts:
         write_derived(run, f"computing the {name}", columns, function, folder / "rows", dtype)

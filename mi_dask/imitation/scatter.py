@@ -9,14 +9,16 @@ from upath import UPath
 
 from mi_dask.blockwise.gather import gather
 from mi_dask.blockwise.samples import Fetched
-from mi_dask.graphs.building import Graph, build_graph
+from mi_dask.graphs.building import Graph, graph_step
 from mi_dask.graphs.search import StoredNeighbors
 from mi_dask.metric.chunked import residuals_of, scatter_of
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
 from mi_dask.metric.manifolds import Edges, reads_source
 from mi_dask.numeric import Array, distinct, spans_of
 from mi_dask.registry import MANIFOLDS, find
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
+from mi_dask.runtime.tasks import block_readers
 from mi_dask.settings.common import MetricSettings
 from mi_dask.store.rows import Rows, load, save
 
@@ -51,18 +53,27 @@ class Scatters:
         return load(self.stage.folder / "scatters", (self.neighbors.index(neighbors), rows))
 
 
-def sum_for_metric(
-    run: Run, views: Views, settings: MetricSettings, neighbors: Sequence[int]
-) -> tuple[Scatters, Facts]:
-    """By the solver in the settings. The facts are the graph's, if there is one."""
+def scatter_steps(
+    views: Step[Views],
+    target_width: int,
+    neighbors: Sequence[Step[int] | int],
+    settings: MetricSettings,
+) -> tuple[Step[Scatters], Step[Facts] | None]:
+    """Return the step that adds up the scatters by the settings' solver, and its graph's summary.
+
+    `views` has the source's shape, and the largest number of `neighbors` comes first.
+    """
+    memory = min(8 * views.shape[0] * target_width, 1e9)
+    stages = [Estimate("metric", 32 * target_width**2, 0, memory)]
     if settings.solver == "eigenfunction":
-        if unused := sorted(
-            {"graph", "manifold", "neighbors", "recall"} & settings.model_fields_set
-        ):
-            run.note(f"the eigenfunction solver has no graph, so --{unused[0]} has no effect.")
-        return sum_over_eigenfunctions(run, views), {}
-    graph = build_graph(run, views.source, views.source_identity, max(neighbors), settings)
-    return sum_over_graph(run, views, graph, settings.manifold, neighbors), {"graph": graph.summary}
+        unused = sorted({"graph", "manifold", "neighbors", "recall"} & settings.model_fields_set)
+        return Step(sum_over_eigenfunctions, RUN, views, unused, stages=stages), None
+    source = views.get("source", views.shape)
+    graph = graph_step(source, views.get("source_identity"), neighbors[0], settings)
+    scatters = Step(
+        sum_over_graph, RUN, views, graph, settings.manifold, list(neighbors), stages=stages
+    )
+    return scatters, graph.get("summary")
 
 
 def sum_over_graph(
@@ -92,9 +103,13 @@ def sum_over_graph(
     return Scatters(run.stage("metric", inputs, build), neighbors)
 
 
-def sum_over_eigenfunctions(run: Run, views: Views) -> Scatters:
+def sum_over_eigenfunctions(run: Run, views: Views, unused_options: Sequence[str] = ()) -> Scatters:
+    for option in unused_options[:1]:
+        run.note(f"the eigenfunction solver has no graph, so --{option} has no effect.")
+
     def build(folder: UPath) -> Facts:
-        functions = fit_eigenfunctions(run.tasks.total("fitting eigenfunctions", [views.source], 3))
+        total = run.tasks.total("fitting eigenfunctions", block_readers(views.source), 3)
+        functions = fit_eigenfunctions(total)
         share = partial(_eigenfunction_share, views, functions)
         shares = run.tasks.fold("imitating the eigenfunctions", share, views.target.blocks())
         save(folder / "scatters", np.array([[functions.scatter(share) for share in shares]]))

@@ -7,12 +7,13 @@ from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.imitation.learning import Sample
-from mi_dask.imitation.provider import FeatureProvider
+from mi_dask.imitation.provider import FeatureProvider, columns_step
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.feature_specs import Feature
 from mi_dask.inputs.listing import folders_of
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.pipeline import Step
 from mi_dask.settings.collections import SourceSettings
 
 
@@ -36,19 +37,19 @@ def require_rows(rows: Array, least: int, collection: Collection) -> None:
         )
 
 
-def sample_of(
-    provider: FeatureProvider,
+def sample_step(
+    provider: Step[FeatureProvider],
     source: Sequence[Feature],
     target: Sequence[Feature],
-    rows: Array,
+    rows: Step[Array],
     settings: SourceSettings,
-) -> Sample:
-    return Sample(
-        provider.columns("source", source, rows),
-        provider.columns("sample", target, rows),
-        tuple(feature.recipe.is_histogram if feature.recipe else None for feature in target),
-        unit_source=settings.distance == "unit",
-    )
+) -> Step[Sample]:
+    """Return the step that stores both views of some `rows`. Its shape has both widths."""
+    expensive = columns_step("source", provider, source, rows)
+    cheap = columns_step("sample", provider, target, rows)
+    roots = tuple(feature.recipe.is_histogram if feature.recipe else None for feature in target)
+    shape = *expensive.shape, cheap.shape[1]
+    return Step(Sample, expensive, cheap, roots, settings.distance == "unit", shape=shape)
 
 
 def stable_sample(collection: Collection, rows: Array, count: int, seed: int) -> Array:

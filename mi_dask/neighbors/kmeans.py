@@ -1,11 +1,13 @@
 """k-means whose result depends on the seed alone, and which can take x and -x as one point."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 from mi_dask.neighbors.exact import nearest
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, Total, in_memory
 
 ROWS_PER_CENTRE = 48
 
@@ -24,27 +26,27 @@ def kmeans(
     sign_invariant: bool = False,
     dtype: DTypeLike = np.float32,
 ) -> Array:
-    """At most `count` distinct centres, by Lloyd's algorithm on all of `rows`."""
-    centres = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)].astype(dtype)
+    """Return at most `count` distinct centres of rows in memory, starting from random rows."""
+    starts = rows[rng.choice(len(rows), min(count, len(rows)), replace=False)].astype(dtype)
+    return lloyd(in_memory(rows), starts, rounds, sign_invariant=sign_invariant)
+
+
+def lloyd(total: Total, centres: Array, rounds: int, *, sign_invariant: bool) -> Array:
+    """Improve `centres`, (cells, width), over rows in memory or in blocks. Empty cells go."""
     for _ in range(rounds):
-        cells = assign(rows, centres, sign_invariant=sign_invariant)
-        centres = means_of(cell_sums(rows, centres, cells, sign_invariant=sign_invariant), dtype)
+        sums = total(partial(_cell_sums, centres, sign_invariant))
+        filled = sums[sums[:, -1] > 0]
+        centres = np.asarray(filled[:, :-1] / filled[:, -1:], centres.dtype)
     return centres
 
 
-def cell_sums(rows: Array, centres: Array, cells: Array, *, sign_invariant: bool) -> Array:
-    """Each cell's sum of rows, and then their number. These add up across blocks."""
-    signs = np.ones(len(rows))
+def _cell_sums(centres: Array, sign_invariant: bool, rows: Array) -> Array:
+    """Return each cell's sum of rows, and then their number. These add up across blocks."""
+    cells, signs = assign(rows, centres, sign_invariant=sign_invariant), np.ones(len(rows))
     if sign_invariant:
         signs[np.einsum("ij,ij->i", rows, centres[cells]) < 0] = -1
     members = sparse.csr_array((signs, (cells, np.arange(len(rows)))), (len(centres), len(rows)))
     return np.column_stack([members @ rows, np.bincount(cells, minlength=len(centres))])
-
-
-def means_of(sums: Array, dtype: DTypeLike = np.float32) -> Array:
-    """Of the cells that are not empty."""
-    filled = sums[sums[:, -1] > 0]
-    return np.asarray(filled[:, :-1] / filled[:, -1:], dtype)
 
 
 def chain(centres: Array) -> Array:

@@ -18,6 +18,7 @@ from mi_dask.ranking.methods.pairs import Judgements
 from mi_dask.ranking.methods.ranker import Ranker, fit_ranker
 from mi_dask.ranking.model_format import POINTS, RankingModel, ranker_folder
 from mi_dask.runtime.identity import digest_of, fingerprint, random_stream
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.ranking import RankSettings
 from mi_dask.store.models import save_names
@@ -31,6 +32,7 @@ _PAIRS_PER_TASK = 1000
 class Space(NamedTuple):
     identity: str
     embedding: Embedding
+    details: Facts  # for the report
 
 
 @dataclass(frozen=True)
@@ -42,37 +44,54 @@ class Described:
     recipes: Sequence[Recipe | None]
 
 
-def project(run: Run, columns: Columns, rows: Array, components: int) -> Space:
-    """PCA of the training `rows`."""
+def projection_step(columns: Step[Columns], rows: Step[Array], components: int) -> Step[Space]:
+    """Return the step that fits PCA to the training `rows`."""
+    count, width = columns.shape
+    stage = Estimate("pca", memory=24 * min(count, _MOST_FOR_PCA) * width)
+    shape = count, min(components, count, width)
+    return Step(_project, RUN, columns, rows, components, stages=[stage], shape=shape)
 
+
+def _project(run: Run, columns: Columns, rows: Array, components: int) -> Space:
     def build(folder: UPath) -> Facts:
         some = random_stream(run.seed, "pca").permutation(rows)[:_MOST_FOR_PCA]
         run.tasks.call("fitting PCA", partial(_fit_pca, columns, some, components, folder))
         return {}
 
     stage = run.stage("pca", [columns.identity, digest_of(rows), components, run.seed], build)
-    return Space(stage.identity, load_record(stage.folder, Embedding))
+    return Space(stage.identity, load_record(stage.folder, Embedding), {})
 
 
-def fit_rankers(
-    run: Run,
-    images: Described,
-    space: Space,
-    train: ByAttribute,
+def rankers_step(
+    images: Step[Described],
+    space: Step[Space],
+    train: Step[ByAttribute],
     settings: RankSettings,
     *,
     keep: bool,
-) -> Stage:
-    """A whole model. With `keep` it is the run's, and otherwise only one split's."""
+) -> Step[Stage]:
+    """Return the step that stores a whole model: with `keep` the run's, or else one split's."""
     fit = partial(
         fit_ranker,
         cost=settings.cost,
         analogies=settings.analogies,
         tie_weight=settings.tie_weight,
         itml="local-itml" in settings.method,
-        seed=run.seed,
+        seed=settings.seed,
     )
+    (count, width), kept = images.shape, space.shape[1]
+    stage = Estimate("rankers", 4 * kept * (count + width), 0, 24 * count * kept)
+    return Step(_fit_rankers, RUN, images, space, train, fit, keep, stages=[stage])
 
+
+def _fit_rankers(
+    run: Run,
+    images: Described,
+    space: Space,
+    train: ByAttribute,
+    fit: "partial[Ranker]",
+    keep: bool,
+) -> Stage:
     def build(folder: UPath) -> Facts:
         points = write_derived(
             run, "embedding images", images.columns, space.embedding, folder / POINTS

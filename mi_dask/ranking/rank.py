@@ -1,20 +1,28 @@
+"""The command `rank`."""
+
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mi_dask import projections
-from mi_dask.imitation.learning import learn_embedding
+from mi_dask.imitation.learning import Learned, embedding_step
 from mi_dask.imitation.overwrite import imitation_facts, lost_imitation
-from mi_dask.imitation.provider import FeatureProvider
+from mi_dask.imitation.provider import (
+    Columns,
+    FeatureProvider,
+    columns_step,
+    extraction_estimate,
+    provider_step,
+)
 from mi_dask.imitation.report import imitation_section
-from mi_dask.imitation.two_views import inputs_of, sample_of, stable_sample
+from mi_dask.imitation.two_views import inputs_of, sample_step, stable_sample
 from mi_dask.inputs.feature_specs import Feature
 from mi_dask.inputs.landmarks import with_landmarks
 from mi_dask.inputs.listing import list_together
 from mi_dask.numeric import Array
 from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split
-from mi_dask.ranking.fitting import Described, Space, decide, fit_rankers, project
+from mi_dask.ranking.fitting import Described, Space, decide, projection_step, rankers_step
 from mi_dask.ranking.model import RankModel
 from mi_dask.ranking.overwrite import lost_judgements
 from mi_dask.ranking.pictures import model_sections
@@ -25,120 +33,145 @@ from mi_dask.report.record import Report
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.overwrite import ExistingModel
-from mi_dask.runtime.run import Facts, Run
+from mi_dask.runtime.pipeline import RUN, SKIPPED, Estimate, Step, given
+from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.ranking import RankSettings
+
+_USUAL_WIDTH = 128  # of the space that imitates a source, for estimates
+
+
+class _Extracted(NamedTuple):
+    """The images that have features. The arrays hold their rows in the whole collection."""
+
+    comparisons: Comparisons  # of those images alone
+    rows: Array
+    taught: Array  # those that have the source too
+    unlabelled: Array
 
 
 @Command
 def rank(settings: RankSettings) -> Job[Report]:
-    """Run `mi-dask rank`."""
-    given, features, source = read_comparisons(settings)
+    """Learn to rank images by attributes from compared pairs, and score the rankers."""
+    pairs, features, source = read_comparisons(settings)
     extra = list_together(settings.unlabelled).files if settings.unlabelled else ()
-    collection, given_unlabelled = given.collection.joined(extra)
+    collection, unlabelled = pairs.collection.joined(extra)
     collection, features = with_landmarks(collection, features, settings.landmarks)
-    folder = run_folder(settings, collection.name)
-    inputs = inputs_of(collection, features + source)
+    folder, inputs = run_folder(settings, collection.name), inputs_of(collection, features + source)
     facts = imitation_facts(settings, features, source, min(len(extra), settings.sample))
 
-    def refuse_losses(pairs: Comparisons) -> None:
+    def refuse_losses(comparisons: Comparisons) -> None:
         if old := ExistingModel.of(folder, settings):
-            judgements = lost_judgements(old, pairs, settings.method)
+            judgements = lost_judgements(old, comparisons, settings.method)
             old.refuse([*judgements, *lost_imitation(old, settings, facts)])
 
-    refuse_losses(given)
+    refuse_losses(pairs)
 
-    def execute(run: Run) -> Report:
-        provider = FeatureProvider(run, collection, features + source)
-        compared, training = all_rows(given), rows_of(given.train)
-        unlabelled = stable_sample(
-            collection, np.setdiff1d(given_unlabelled, compared), settings.sample, run.seed
-        )
-        # Features that came as arrays cannot be computed later, so the model keeps every row.
-        kept = (
-            provider.offered(features)
-            if all(f.array and not f.recipe for f in features)
-            else compared
-        )
-        taught = np.union1d(training, unlabelled) if source else training
-        rows, taught = provider.prepare(
-            (features, np.union1d(kept, compared)), (features + source, taught)
-        )
+    compared = len(all_rows(pairs))
+    count = compared + facts["sample"]
+    provider = provider_step(collection, features + source)
+    arguments = provider, features, source, given(pairs), given(unlabelled), settings.sample
+    found = Step(_extract, RUN, *arguments, stages=extraction_estimate((features + source, count)))
+    checked = Step(refuse_losses, found.get("comparisons"))
+    columns = columns_step("rows", provider, features, found.get("rows", (compared,)))
+    images = Step(_described, provider, features, found, columns, shape=columns.shape)
 
-        comparisons = restricted(replace(given, collection=collection), rows)
-        refuse_losses(comparisons)
-        recipes = [provider.recipe(feature) for feature in features]
-        images = Described(
-            comparisons.collection, provider.columns("rows", features, rows), recipes
-        )
-        spaces = _Spaces(
-            run, settings, provider, features, source, images, rows, taught, unlabelled
-        )
-        space, details = spaces.fit(comparisons.train)
-        model = fit_rankers(run, images, space, comparisons.train, settings, keep=True)
-        content = {"folder": model.identity, "methods": settings.method, "learned": facts}
-        run.publish_model("rank", content)
+    def model_step(train: Step[ByAttribute], *, keep: bool) -> tuple[Step[Stage], Step[Space]]:
+        """Return the steps that fit a space, and rankers in it, on some training pairs."""
+        if not source:
+            space = projection_step(columns, Step(rows_of, train), settings.components)
+            return rankers_step(images, space, train, settings, keep=keep), space
+        # A fixed C suits rows of unit length.
+        scaling = {"scaling": "weighted"} if settings.scaling == "auto" else {}
+        rows = Step(_rows_to_imitate, found, train, shape=(count,))
+        sample = sample_step(provider, source, features, rows, settings)
+        learned = embedding_step(sample, settings.model_copy(update=scaling), settings.imitation)
+        space = Step(_imitated, learned, shape=(count, _USUAL_WIDTH))
+        return rankers_step(images, space, train, settings, keep=keep), space
 
-        splits, outcomes = scorable_splits(run, comparisons), []
-        for number, split in enumerate(splits, start=1):
-            scored = model
-            if not _learns_the_same(split, comparisons.train):
-                scored = fit_rankers(
-                    run, images, spaces.fit(split.train)[0], split.train, settings, keep=False
-                )
-            for method in settings.method:
-                for attribute, margins in decide(run, scored, method, split.test).items():
-                    outcomes.append(
-                        Outcome(method, attribute, number, split.test[attribute].ordered, margins)
-                    )
-
-        results = accuracy_results(collection.name, outcomes, run.seed)
-        details |= {"images": len(rows), "held_out": not comparisons.splits, "splits": len(splits)}
-        unseen = (
-            splits[0].test if splits and _learns_the_same(splits[0], comparisons.train) else None
-        )
-        sections = [
-            accuracy_section(results, details),
-            *model_sections(RankModel(str(folder)), unseen, imitates=bool(source)),
-            *([imitation_section(details)] if source else []),
-        ]
-        return finish(run, settings, results, details, sections)
-
+    model, space = model_step(found.get("comparisons").get("train"), keep=True)
+    published = Step(_publish, RUN, model, settings.method, facts, after=[checked])
+    splits, outcomes = Step(scorable_splits, RUN, found.get("comparisons")), []
+    for number, split in enumerate(pairs.splits or [None]):
+        own = Step(_split_at, splits, number)
+        is_same = split is not None and _learns_the_same(split, pairs.train)
+        scored = model if is_same else model_step(own.get("train"), keep=False)[0]
+        for method in settings.method:
+            stages = [Estimate(f"score-{method}")]
+            outcomes.append(Step(_score, RUN, scored, method, own, number + 1, stages=stages))
     return Job(
         folder,
         inputs,
-        execute,
-        projections.of_rank(
-            settings, len(all_rows(given)), len(given_unlabelled), features, source
-        ),
+        Step(_report, RUN, settings, found, space, splits, outcomes, after=[published]),
     )
 
 
-@dataclass(frozen=True)
-class _Spaces:
-    """Fits the space that rankers work in, on a split's training images and the unlabelled ones."""
+def _extract(
+    run: Run,
+    provider: FeatureProvider,
+    features: list[Feature],
+    source: list[Feature],
+    pairs: Comparisons,
+    unlabelled: Array,
+    sample: int,
+) -> _Extracted:
+    compared, training, collection = all_rows(pairs), rows_of(pairs.train), provider.collection
+    unlabelled = stable_sample(collection, np.setdiff1d(unlabelled, compared), sample, run.seed)
+    # Features that came as arrays cannot be computed later, so the model keeps every row.
+    are_arrays = all(feature.array and not feature.recipe for feature in features)
+    kept = np.union1d(provider.offered(features), compared) if are_arrays else compared
+    taught = np.union1d(training, unlabelled) if source else training
+    rows, taught = provider.prepare((features, kept), (features + source, taught))
+    comparisons = restricted(replace(pairs, collection=collection), rows)
+    return _Extracted(comparisons, rows, taught, unlabelled)
 
-    run: Run
-    settings: RankSettings
-    provider: FeatureProvider
-    features: Sequence[Feature]
-    source: Sequence[Feature]
-    images: Described
-    rows: Array  # each described image's row in the supply, like the two below
-    taught: Array  # those that have the source too
-    unlabelled: Array
 
-    def fit(self, train: ByAttribute) -> tuple[Space, Facts]:
-        settings = self.settings
-        if not self.source:
-            return project(self.run, self.images.columns, rows_of(train), settings.components), {}
-        rows = np.intersect1d(np.union1d(self.rows[rows_of(train)], self.unlabelled), self.taught)
-        if settings.scaling == "auto":  # a fixed C suits rows of unit length
-            settings = settings.model_copy(update={"scaling": "weighted"})
-        sample = sample_of(self.provider, self.source, self.features, rows, settings)
-        learned = learn_embedding(self.run, sample, settings, settings.imitation)
-        return Space(learned.stage.identity, learned.embedding), learned.details | {
-            "sample": len(rows)
-        }
+def _described(
+    provider: FeatureProvider, features: list[Feature], found: _Extracted, columns: Columns
+) -> Described:
+    return Described(found.comparisons.collection, columns, list(map(provider.recipe, features)))
+
+
+def _rows_to_imitate(found: _Extracted, train: ByAttribute) -> Array:
+    return np.intersect1d(np.union1d(found.rows[rows_of(train)], found.unlabelled), found.taught)
+
+
+def _imitated(learned: Learned) -> Space:
+    return Space(learned.stage.identity, learned.embedding, learned.details)
+
+
+def _publish(run: Run, model: Stage, methods: Sequence[str], facts: Facts) -> None:
+    run.publish_model("rank", {"folder": model.identity, "methods": methods, "learned": facts})
+
+
+def _split_at(splits: list[Split | None], number: int) -> Split:
+    return splits[number] or SKIPPED
+
+
+def _score(run: Run, model: Stage, method: str, split: Split, number: int) -> list[Outcome]:
+    margins = decide(run, model, method, split.test).items()
+    return [Outcome(method, name, number, split.test[name].ordered, own) for name, own in margins]
+
+
+def _report(
+    run: Run,
+    settings: RankSettings,
+    found: _Extracted,
+    space: Space,
+    splits: list[Split | None],
+    outcomes: list[list[Outcome]],
+) -> Report:
+    comparisons, scored = found.comparisons, list(filter(None, splits))
+    every = [outcome for some in outcomes if some is not SKIPPED for outcome in some]
+    results = accuracy_results(comparisons.collection.name, every, run.seed)
+    counts = {"images": len(found.rows), "held_out": not comparisons.splits, "splits": len(scored)}
+    details = space.details | counts
+    unseen = scored[0].test if scored and _learns_the_same(scored[0], comparisons.train) else None
+    sections = [
+        accuracy_section(results, details),
+        *model_sections(RankModel(str(run.folder)), unseen, imitates=bool(settings.source)),
+        *([imitation_section(details)] if settings.source else []),
+    ]
+    return finish(run, settings, results, details, sections)
 
 
 def _learns_the_same(split: Split, train: ByAttribute) -> bool:

@@ -82,20 +82,24 @@ def restricted(comparisons: Comparisons, rows: Array) -> Comparisons:
     return Comparisons(comparisons.collection.only(rows), train, splits)
 
 
-def scorable_splits(run: Run, comparisons: Comparisons) -> list[Split]:
-    """The given splits or one of held-out images, with only the test pairs that are new."""
+def scorable_splits(run: Run, comparisons: Comparisons) -> list[Split | None]:
+    """Return the given splits or one of held-out images, with only the test pairs that are new.
+
+    None stands for a split that has no such pair.
+    """
     splits, repeats = [], 0
     for split in comparisons.splits or [_held_out(run, comparisons.train)]:
         judged = {name: pairs for name, pairs in split.test.items() if name in split.train}
         test = {name: pairs.unseen_in(split.train[name]) for name, pairs in judged.items()}
         repeats += _count(judged.values()) - _count(test.values())
-        if test := {name: pairs for name, pairs in test.items() if len(pairs.ordered)}:
-            splits.append(replace(split, test=test))
-    if splits and not comparisons.splits:
+        test = {name: pairs for name, pairs in test.items() if len(pairs.ordered)}
+        splits.append(replace(split, test=test) if test else None)
+    if splits[0] and not comparisons.splits:
         run.note(f"accuracy is estimated on {_count(splits[0].test.values()):,} held-out pairs.")
     if repeats:
         run.note(f"left out {repeats:,} test pairs that are also training pairs.")
-    if unscored := [name for name in comparisons.train if not any(name in s.test for s in splits)]:
+    scored = {name for split in splits if split for name in split.test}
+    if unscored := [name for name in comparisons.train if name not in scored]:
         run.note(f"there are no new test pairs to score these on: {', '.join(unscored)}.")
     return splits
 

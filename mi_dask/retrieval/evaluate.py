@@ -1,11 +1,18 @@
+"""The command `evaluate`."""
+
+from functools import partial
+
 import numpy as np
 
-from mi_dask import projections
 from mi_dask.errors import InputError
 from mi_dask.imitation.learning import options_of
-from mi_dask.imitation.provider import FeatureProvider
-from mi_dask.imitation.two_views import inputs_of, sample_of
-from mi_dask.inputs.feature_specs import parse_features
+from mi_dask.imitation.provider import (
+    FeatureProvider,
+    extraction_estimate,
+    provider_step,
+)
+from mi_dask.imitation.two_views import inputs_of, sample_step
+from mi_dask.inputs.feature_specs import Feature, parse_features
 from mi_dask.inputs.labels import INSTANCE_SETS, Labelled, label_by_layout, label_by_table
 from mi_dask.inputs.listing import list_images
 from mi_dask.numeric import Array
@@ -17,7 +24,8 @@ from mi_dask.retrieval.report import evaluation_section
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.job import Command, Job
-from mi_dask.runtime.run import Run
+from mi_dask.runtime.pipeline import RUN, Estimate, Step, given
+from mi_dask.runtime.run import Facts, Run
 from mi_dask.settings.collections import EvaluateSettings
 
 MOST_IMAGES = 30_000  # a task holds all distances between half of them
@@ -25,7 +33,7 @@ MOST_IMAGES = 30_000  # a task holds all distances between half of them
 
 @Command
 def evaluate(settings: EvaluateSettings) -> Job[Report]:
-    """Run `mi-dask evaluate`."""
+    """Score metrics against labels that none of them sees, as the paper does."""
     target = parse_features(settings.target, settings.data_range)
     source = (
         target
@@ -35,39 +43,49 @@ def evaluate(settings: EvaluateSettings) -> Job[Report]:
     labelled = _labelled(settings)
     collection, labelled_rows = labelled.collection, np.flatnonzero(labelled.labels >= 0)
     protocol = settings.protocol or ("instances" if settings.dataset in INSTANCE_SETS else "halves")
-    _splits(labelled.labels[labelled_rows], protocol, settings)  # refuses before the long work
+    draw = partial(_splits, protocol, settings.seed, settings.repeats)
+    draw(labelled.labels[labelled_rows])  # refuses before the long work
+
+    provider, count = provider_step(collection, target + source), len(labelled_rows)
+    stages = extraction_estimate((target, count), (source, count))
+    found = Step(_extract, RUN, provider, target + source, given(labelled.labels), stages=stages)
+    sample = sample_step(provider, source, target, found.get(0, (count,)), settings)
+    memory = 3 * count**2 + 16 * count * sum(sample.shape[1:])
+    arguments = sample, found.get(1), draw, settings.method, protocol, options_of(settings)
+    scores = Step(evaluate_methods, RUN, *arguments, stages=[Estimate("scores", memory=memory)])
+    report = Step(_report, RUN, settings, collection.name, protocol, found.get(1), scores)
     folder = run_folder(settings, collection.name, protocol)
-    inputs = inputs_of(collection, target + source)
+    return Job(folder, inputs_of(collection, target + source), report)
 
-    def execute(run: Run) -> Report:
-        if unlabelled := len(collection) - len(labelled_rows):
-            run.note(f"left out {unlabelled:,} images that have no label.")
-        provider = FeatureProvider(run, collection, target + source)
-        (rows,) = provider.prepare((target + source, labelled_rows))
-        labels = labelled.labels[rows]
-        splits = _splits(labels, protocol, settings)
-        sample = sample_of(provider, source, target, rows, settings)
-        found = evaluate_methods(
-            run, sample, labels, splits, settings.method, protocol, options_of(settings)
-        )
 
-        results = []
-        for method in settings.method:
-            scores = {number: one[method]["scores"] for number, one in enumerate(found, start=1)}
-            results += mean_and_each(collection.name, method, "split", scores)
-        details = {
-            "protocol": protocol,
-            "images": len(rows),
-            "labels": len(np.unique(labels)),
-            "choices": {
-                m: [one[m]["choice"] for one in found]
-                for m in settings.method
-                if m.startswith("mi")
-            },
-        }
-        return finish(run, settings, results, details, [evaluation_section(results, details)])
+def _extract(
+    run: Run, provider: FeatureProvider, features: list[Feature], labels: Array
+) -> tuple[Array, Array]:
+    """Return the rows that have a label and all the features, and their labels."""
+    if unlabelled := np.count_nonzero(labels < 0):
+        run.note(f"left out {unlabelled:,} images that have no label.")
+    (rows,) = provider.prepare((features, np.flatnonzero(labels >= 0)))
+    return rows, labels[rows]
 
-    return Job(folder, inputs, execute, projections.of_evaluate(len(labelled_rows), target, source))
+
+def _report(
+    run: Run,
+    settings: EvaluateSettings,
+    name: str,
+    protocol: str,
+    labels: Array,
+    found: list[Facts],
+) -> Report:
+    results = []
+    for method in settings.method:
+        scores = {number: one[method]["scores"] for number, one in enumerate(found, start=1)}
+        results += mean_and_each(name, method, "split", scores)
+    choices = {
+        m: [one[m]["choice"] for one in found] for m in settings.method if found[0][m]["choice"]
+    }
+    counts = {"images": len(labels), "labels": len(np.unique(labels))}
+    details = {"protocol": protocol, **counts, "choices": choices}
+    return finish(run, settings, results, details, [evaluation_section(results, details)])
 
 
 def _labelled(settings: EvaluateSettings) -> Labelled:
@@ -77,10 +95,10 @@ def _labelled(settings: EvaluateSettings) -> Labelled:
     return label_by_table(images, settings.labels or "")
 
 
-def _splits(labels: Array, protocol: str, settings: EvaluateSettings) -> list[tuple[Array, Array]]:
+def _splits(protocol: str, seed: int, repeats: int, labels: Array) -> list[tuple[Array, Array]]:
     if len(labels) > MOST_IMAGES:
         raise InputError(f"evaluate takes {MOST_IMAGES:,} images at most, not {len(labels):,}.")
-    streams = (random_stream(settings.seed, "split", n) for n in range(settings.repeats))
+    streams = (random_stream(seed, "split", n) for n in range(repeats))
     splits = [split(labels, protocol, rng) for rng in streams]
     for known, test in splits:
         sizes = np.unique(labels[test], return_counts=True)[1]

@@ -67,12 +67,13 @@ def evaluate_methods(
     run: Run,
     sample: Sample,
     labels: Array,
-    splits: Sequence[tuple[Array, Array]],
+    draw_splits: Callable[[Array], Sequence[tuple[Array, Array]]],
     methods: Sequence[str],
     protocol: str,
     options: Options,
 ) -> list[Facts]:
-    """For each split, each method's `scores` and `choice`."""
+    """Return, for each split of the `labels`, each method's `scores` and `choice`."""
+    splits = draw_splits(labels)
 
     def build(_: UPath) -> Facts:
         score = partial(_score_split, sample, labels, methods, protocol, options)

@@ -1,6 +1,5 @@
 """Embedding every image of a collection, and storing the points by cell. This is the model."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -18,20 +17,36 @@ from mi_dask.neighbors.kmeans import assign
 from mi_dask.numeric import Array
 from mi_dask.retrieval.model import POINTS, ROWS, CollectionModel
 from mi_dask.runtime.identity import fingerprint
+from mi_dask.runtime.pipeline import RUN, Estimate, Step, block_bytes
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.store.models import save_names
 from mi_dask.store.records import save_record
 from mi_dask.store.rows import Layout, Rows
 
 _EXACT_UP_TO = 50_000
+_USUAL_WIDTH = 256  # of a point, for estimates
 _TOP, _RECALL = 10, 0.97
 
 
-def index_collection(
+def index_step(
+    images: Step[Collection],
+    target: Step[Columns],
+    recipes: Step[list[Recipe | None]],
+    learned: Step[Learned],
+) -> Step[Stage]:
+    disk = 4 * target.shape[0] * min(target.shape[1], _USUAL_WIDTH)
+    stages = [
+        Estimate("points", disk, 0, block_bytes(*target.shape)),
+        Estimate("index", disk, disk),
+    ]
+    return Step(_index, RUN, images, target, recipes, learned, stages=stages)
+
+
+def _index(
     run: Run,
     collection: Collection,
     target: Columns,
-    recipes: Sequence[Recipe | None],
+    recipes: list[Recipe | None],
     learned: Learned,
 ) -> Stage:
     identity, points = derive_rows(run, "points", target, learned.embedding, learned.stage.identity)

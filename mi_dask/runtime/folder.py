@@ -10,8 +10,9 @@ from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.status import CANCEL, STATUS
 from mi_dask.settings.common import BatchSettings
 from mi_dask.store import storage
-from mi_dask.store.holds import RECORD
 from mi_dask.store.models import FOLDER_NAME
+
+STEPS = ".steps.json"
 
 _MARKER = "run.json"
 _HOMES = ("stages", "model")
@@ -86,10 +87,3 @@ def stage_folders(folder: UPath) -> list[UPath]:
         path for home in _HOMES if (folder / home).is_dir() for path in (folder / home).iterdir()
     )
     return [path for path in found if FOLDER_NAME.fullmatch(path.name)]
-
-
-def finished_stages(folder: UPath) -> set[str]:
-    """Their names."""
-    return {
-        path.name.rpartition("-")[0] for path in stage_folders(folder) if (path / RECORD).exists()
-    }

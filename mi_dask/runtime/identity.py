@@ -2,9 +2,15 @@
 
 import hashlib
 import json
+import pickle
 import zlib
+from collections.abc import Callable
+from types import MethodType, SimpleNamespace
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
+from upath import UPath
 
 from mi_dask.numeric import Array
 
@@ -25,3 +31,40 @@ def content_digest(content: bytes) -> str:
 def random_stream(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
     """Random numbers that depend on what they are for, and not on which worker draws them."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *numbers])
+
+
+def describe(value: object, run: UPath | None = None) -> str:
+    """Return a digest of a call's function and arguments, which is the same in any process.
+
+    Paths inside the `run` count from there, so that a run that was moved still resumes.
+    """
+    digest = hashlib.sha256()
+    _Describer(digest.update, run.path if run else "").dump(value)
+    return digest.hexdigest()[:16]
+
+
+class _Describer(pickle.Pickler):
+    """A pickler whose bytes are hashed and never loaded."""
+
+    def __init__(self, write: Callable[[bytes], None], run: str) -> None:
+        super().__init__(SimpleNamespace(write=write))
+        self._run = run
+        self.fast = True  # or it would note which equal objects are one and the same
+
+    def reducer_override(self, value: Any) -> Any:
+        parts: list[Any]
+        if isinstance(value, UPath):
+            parts = [value.path.removeprefix(self._run)]
+        elif isinstance(value, np.ndarray):
+            parts = [digest_of(value)]
+        elif isinstance(value, BaseModel):
+            parts = [value.model_dump()]
+        elif hasattr(value, "__qualname__") and value is not list and type(value) is not MethodType:
+            # The stage's fingerprint covers the code behind the name.
+            cells = getattr(value, "__closure__", None) or ()
+            line = getattr(getattr(value, "__code__", None), "co_firstlineno", 0)
+            parts = [getattr(value, name, None) for name in ("__module__", "__qualname__")]
+            parts += [line, [c.cell_contents for c in cells], getattr(value, "__defaults__", None)]
+        else:
+            return NotImplemented
+        return list, (parts,)

@@ -16,8 +16,9 @@ from upath import UPath
 from mi_dask.errors import DamagedError, InputError, RunError
 from mi_dask.runtime.cluster.checks import Requirements, check_workers, versions
 from mi_dask.runtime.cluster.local import core_count, default_client, names_cluster
-from mi_dask.runtime.folder import check_outside, claim, finished_stages
-from mi_dask.runtime.plan import Estimate, Plan, UnfinishedError, actions
+from mi_dask.runtime.folder import check_outside, claim, stage_folders
+from mi_dask.runtime.pipeline import Step
+from mi_dask.runtime.plan import Plan, StepLog
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.run import Run
 from mi_dask.runtime.status import ACTIVE, STATUS, Status, monitoring, read_status
@@ -42,9 +43,16 @@ class Job(Generic[_Outcome]):
 
     folder: UPath
     inputs: Sequence[UPath]  # arrays, and the folders that hold images
-    execute: Callable[[Run], _Outcome]
-    projected: Sequence[Estimate]
+    pipeline: Step[_Outcome]  # its last step
     on_threads: bool = False  # whether, unless a cluster is named, this process does the work
+
+    def execute(self, run: Run) -> _Outcome:
+        log = StepLog(self.folder, self.pipeline, self.inputs, run.seed)
+        if storage.is_local(self.folder) and not stage_folders(self.folder):
+            needed, free = log.plan().disk / 1e9, shutil.disk_usage(self.folder.path).free / 1e9
+            if free < needed:
+                run.monitor.warn(f"this may take {needed:.1f} GB, and {free:.1f} GB are free.")
+        return self.pipeline.execute(run, lambda step: log.note(step, run.stages))
 
     def requirements(self, identity: str) -> Requirements:
         probed = self.inputs[:: -(-len(self.inputs) // _INPUTS_PROBED) or 1]
@@ -68,17 +76,10 @@ class Command(Generic[_Settings, _Outcome]):
             return job.execute(run)
 
     def plan(self, settings: _Settings) -> Plan:
-        """What it would do. This reads the inputs, but writes nothing and starts no cluster."""
+        """Return what the command would do. This reads no image or row, and writes nothing."""
         job = self._checked(settings)
-        run, missing = Run(job.folder, Tasks(None, Progress()), settings.seed), None
         with storage.explaining(job.folder):
-            if stored := finished_stages(job.folder):
-                try:
-                    job.execute(run)
-                except UnfinishedError as reached:
-                    missing = reached.stage
-        reused = {stage.name for stage in run.stages}
-        return Plan(storage.redact(job.folder), actions(job.projected, reused, missing, stored))
+            return StepLog(job.folder, job.pipeline, job.inputs, settings.seed).plan()
 
     def submit(self, settings: _Settings, client: Client | None = None) -> str:
         """Hand the whole job to an existing cluster, and return its run's folder."""
@@ -130,7 +131,6 @@ def open_run(
                 check_workers(reached, tasks.requirements)
             overwrites = isinstance(settings, ModelSettings) and settings.overwrite
             run = Run(job.folder, tasks, settings.seed, monitor, started, overwrites)
-            _warn_of_little_room(job, monitor)
             try:
                 yield run
             except DamagedError as error:
@@ -142,13 +142,6 @@ def _connect(settings: BatchSettings, client: Client | None) -> AbstractContextM
     from mi_dask.runtime.cluster.connection import connect  # Dask's scheduler is slow to import
 
     return connect(settings, client)
-
-
-def _warn_of_little_room(job: Job[_Outcome], progress: Progress) -> None:
-    if storage.is_local(job.folder) and not finished_stages(job.folder):
-        needed = Plan("", [(stage, "") for stage in job.projected]).disk
-        if (free := shutil.disk_usage(job.folder.path).free) < needed:
-            progress.warn(f"this may take {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free.")
 
 
 def _drive(job: Job[_Outcome], settings: BatchSettings, identity: str, client: Client) -> None:

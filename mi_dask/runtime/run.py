@@ -12,13 +12,12 @@ from mi_dask.errors import DamagedError
 from mi_dask.runtime.folder import stage_folders
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.journal import Journal
-from mi_dask.runtime.plan import UnfinishedError
 from mi_dask.runtime.status import Monitor
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.source import code_digest
 from mi_dask.store import storage
 from mi_dask.store.holds import RECORD, remove_unless_held
-from mi_dask.store.models import folders_in, stored_manifest, write_manifest
+from mi_dask.store.models import FOLDER_NAME, folders_in, stored_manifest, write_manifest
 from mi_dask.store.rows import all_whole, arrays_among, is_intact
 
 Facts = dict[str, Any]
@@ -46,7 +45,7 @@ class Run:
     folder: UPath
     tasks: Tasks
     seed: int
-    monitor: Monitor | None = None  # None in a dry run
+    monitor: Monitor
     started: float = field(default_factory=time.perf_counter)
     overwrites: bool = False  # whether the user lets it drop what it holds
     stages: list[Stage] = field(default_factory=list)
@@ -70,26 +69,20 @@ class Run:
         folder = home / f"{name}-{fingerprint([code_digest(), self.seed, inputs])}"
         if met := next((stage for stage in self.stages if stage.folder == folder), None):
             return met
-        record = storage.read_json(folder / RECORD)
-        reused = isinstance(record, dict) and record.get("files") == _inventory(folder)
+        reused = bool(record := _record_of(folder))
         if reused and in_model:  # nothing later may read it, and so notice damage
             arrays = [folder / name for name in arrays_among(_files(folder))]
             reused = all(self.tasks.map(f"checking {name}", is_intact, arrays))
         if reused:
             self.tasks.progress.say(f"{name}: reused")
         else:
-            self.before_replacing(name)
+            self.before_replacing()
             record = self._build(folder, build)
-        if self.monitor:
-            storage.remove(folder / SCRATCH)
-            self.monitor.status.stages.append(name)
+        storage.remove(folder / SCRATCH)
+        self.monitor.status.stages.append(name)
         size = record["files"]["bytes"]
         self.stages.append(Stage(name, folder, record["facts"], record["seconds"], size, reused))
         return self.stages[-1]
-
-    @property
-    def is_dry(self) -> bool:
-        return self.monitor is None
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.started
@@ -102,23 +95,19 @@ class Run:
     def skip(self, name: str, reason: str) -> None:
         if name not in self.skipped:
             self.skipped[name] = reason
-            if self.monitor:
-                self.monitor.status.skipped = len(self.skipped)
+            self.monitor.status.skipped = len(self.skipped)
             self.tasks.progress.warn(f"skipped {name}: {reason}")
 
-    def before_replacing(self, stage: str | None = None) -> None:
-        """Call this before changing what is finished. A dry run, or one taken over, ends here."""
-        if self.monitor is None:
-            raise UnfinishedError(stage)
+    def before_replacing(self) -> None:
+        """Stop if the job was cancelled or taken over. Call it before changing finished files."""
         self.monitor.confirm()
 
     def stored_model(self) -> Facts:
         return stored_manifest(self.folder)
 
     def publish_model(self, job: str, content: Facts) -> None:
-        if not self.is_dry:
-            self.before_replacing()
-            write_manifest(self.folder / "model", job, content)
+        self.before_replacing()
+        write_manifest(self.folder / "model", job, content)
 
     def drop_superseded(self) -> None:
         """Delete other versions of this job's stages, and what neither model nor reader needs."""
@@ -160,6 +149,17 @@ class Run:
         record["seconds"] = round(time.perf_counter() - started, 2)
         storage.write_json(folder / RECORD, record)
         return record
+
+
+def is_finished(folder: UPath) -> bool:
+    """Tell whether a stage's folder is whole. The feature cache has no record, and only exists."""
+    return bool(_record_of(folder)) if FOLDER_NAME.fullmatch(folder.name) else folder.exists()
+
+
+def _record_of(folder: UPath) -> Facts:
+    """Return a stage's record, which is empty unless all the stage's files are there."""
+    record = storage.read_json(folder / RECORD)
+    return record if isinstance(record, dict) and record.get("files") == _inventory(folder) else {}
 
 
 def _files(folder: UPath) -> dict[str, int]:

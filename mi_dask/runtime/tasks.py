@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mi_dask.numeric import Array, Total
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+_FAN_IN = 8
 
 
 @dataclass
@@ -68,15 +71,10 @@ class Tasks:
         self.progress.start(label, len(items))
         return self._run(label, function, items, combine)[0]
 
-    def passes(self, label: str, items: Sequence[_Item], count: int) -> Total:
-        """Adds up ``share(item)`` over the items, shown as one step for all its `count` passes."""
-        self.progress.start(label, count * len(items))
-        return lambda share: self._run(label, share, items, operator.add)[0]
-
-    def total(self, label: str, columns: Sequence[Rows], passes: int) -> Total:
-        """The same over the blocks of `columns`."""
-        add_up = self.passes(label, columns[0].blocks(), passes)
-        return lambda share: add_up(partial(_share_of, share, columns))
+    def total(self, label: str, blocks: Sequence[Callable[[], list[Array]]], passes: int) -> Total:
+        """Return the sum over the arrays that `blocks` load, as one bar for all its `passes`."""
+        self.progress.start(label, passes * len(blocks))
+        return lambda term: self._run(label, partial(_term_of, term), blocks, operator.add)[0]
 
     def _run(
         self,
@@ -86,35 +84,38 @@ class Tasks:
         combine: Callable[[_Result, _Result], _Result] | None,
         costs: Sequence[float] | None = None,
     ) -> list[_Result]:
-        if self.client is None or not items:
-            results = self._run_here([partial(function, item) for item in items])
-            return [reduce(combine, results)] if combine else list(results)
-        entries = self._journal.next_step(function, items) if self._journal else [None] * len(items)
+        entries = self._journal.next_round(function, items) if self._journal else repeat(None)
         # Bound, so that Dask does not search the items for keys and tasks of its own.
-        calls = [partial(_apply, item, entry) for item, entry in zip(items, entries, strict=True)]
+        calls = [partial(_apply, item, entry) for item, entry in zip(items, entries, strict=False)]
+        if self.client is None or not items:
+            results = self._run_here([partial(call, function) for call in calls])
+            return fold_in_groups(results, partial(reduce, combine)) if combine else list(results)
 
         from mi_dask.runtime.cluster.futures import (
-            Computation,  # Dask's scheduler is slow to import
-        )
+            Computation,
+        )  # Dask's scheduler is slow to import
 
         watched = Computation(self.client, self.progress, self.requirements, self.raise_if_stopped)
         return watched.run(label, function, calls, combine, costs)
 
     def _run_here(self, calls: Sequence[Callable[[], _Result]]) -> Iterator[_Result]:
-        if self.threads == 1:
-            yield from self._followed(call() for call in calls)
-            return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
-                yield from self._followed(pool.map(operator.call, calls))
+                for result in (pool.map if self.threads > 1 else map)(operator.call, calls):
+                    self.raise_if_stopped()
+                    self.progress.advance(1)
+                    yield result
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _followed(self, results: Iterator[_Result]) -> Iterator[_Result]:
-        for result in results:
-            self.raise_if_stopped()
-            self.progress.advance(1)
-            yield result
+
+def fold_in_groups(
+    results: Iterable[_Result], merge: Callable[[list[_Result]], _Result]
+) -> list[_Result]:
+    """Merge neighbouring results level by level, down to one. This order decides how sums round."""
+    rest = iter(results)
+    merged = [merge(group) for group in iter(lambda: list(islice(rest, _FAN_IN)), [])]
+    return fold_in_groups(merged, merge) if len(merged) > 1 else merged
 
 
 def batches(items: Sequence[_Item], most: int = 64) -> list[Sequence[_Item]]:
@@ -127,5 +128,14 @@ def _apply(item: _Item, entry: UPath | None, function: Callable[[_Item], Any]) -
     return function(item) if entry is None else journalled(partial(function, item), entry)
 
 
-def _share_of(share: Callable[..., Array], columns: Sequence[Rows], block: slice) -> Array:
-    return share(*(column[block] for column in columns))
+def block_readers(*arrays: Rows) -> list[Callable[[], list[Array]]]:
+    """Return, for each block, a function that loads it from all the arrays."""
+    return [partial(_read_block, arrays, block) for block in arrays[0].blocks()]
+
+
+def _read_block(arrays: Sequence[Rows], block: slice) -> list[Array]:
+    return [array[block] for array in arrays]
+
+
+def _term_of(term: Callable[..., Array], read: Callable[[], list[Array]]) -> Array:
+    return term(*read())

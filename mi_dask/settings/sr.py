@@ -1,4 +1,4 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -15,17 +15,40 @@ from mi_dask.settings.fields import (
 )
 from mi_dask.settings.runs import ImageSettings, ModelSettings
 
-Method = Literal[
-    "bicubic", "neighbors", "neighbors-mi", "jor", "jor-mi", "anchored", "cascade", "ensemble"
-]
 Quality = Literal["fast", "good", "best"]
 Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp"]
 
 Range = tuple[float, float] | None
 
 SCALES, DEFAULT_SCALE = (2, 3, 4), 2
-FROM_EXAMPLES = ("jor-mi", "jor", "neighbors-mi", "neighbors")  # the best first
-IN_LAYERS = {"fast": "anchored", "good": "cascade", "best": "ensemble"}
+QUALITIES = {"fast": "anchored", "good": "cascade", "best": "ensemble"}  # and their methods
+
+
+class SrMethod(NamedTuple):
+    """What a method of `sr` is trained and stored with."""
+
+    searches: bool = False  # an index of training patches
+    metric: bool = False  # a learned metric for that search
+    regressors: bool = False  # JOR's regressors, which the nearest patches elect
+    layers: int = 0  # the first so many layers of the cascade
+    ensemble: bool = False  # whether it averages over flips and rotations
+
+    @property
+    def is_learned(self) -> bool:
+        return self.searches or self.layers > 0
+
+
+# From the worst to the best.
+METHODS = {
+    "bicubic": SrMethod(),
+    "neighbors": SrMethod(searches=True),
+    "neighbors-mi": SrMethod(searches=True, metric=True),
+    "jor": SrMethod(searches=True, regressors=True),
+    "jor-mi": SrMethod(searches=True, metric=True, regressors=True),
+    "anchored": SrMethod(layers=1),
+    "cascade": SrMethod(layers=5),
+    "ensemble": SrMethod(layers=5, ensemble=True),
+}
 
 
 class SrSettings(MetricSettings, ModelSettings):
@@ -48,7 +71,7 @@ class SrSettings(MetricSettings, ModelSettings):
     patches: Annotated[Count, Field(ge=100, le=2**31 - 1)] = 500_000
     """Training patches, such as 5e6 or 5M."""
 
-    method: Annotated[tuple[Method, ...], some_of("method", Method), METHOD_LIST] = (
+    method: Annotated[tuple[str, ...], some_of("method", METHODS), METHOD_LIST] = (
         "bicubic",
         "jor",
         "jor-mi",
@@ -85,14 +108,9 @@ class SrSettings(MetricSettings, ModelSettings):
         return self
 
     @property
-    def from_examples(self) -> list[str]:
-        """The methods that search stored patches."""
-        return [method for method in self.method if method in FROM_EXAMPLES]
-
-    @property
     def learned(self) -> list[str]:
         """The methods that need training."""
-        return [method for method in self.method if method != "bicubic"]
+        return [method for method in self.method if METHODS[method].is_learned]
 
 
 class UpscaleSettings(ImageSettings):

@@ -12,8 +12,9 @@ from mi_dask.caches import can_write, home_cache, spare_cache
 from mi_dask.errors import InputError, RunError
 from mi_dask.inputs.listing import built_in_photographs
 from mi_dask.runtime.folder import stage_folders
+from mi_dask.runtime.pipeline import RUN, Step
 from mi_dask.runtime.progress import Progress
-from mi_dask.runtime.run import Run
+from mi_dask.runtime.run import Run, Stage
 from mi_dask.runtime.status import Status, monitoring
 from mi_dask.runtime.tasks import Tasks
 from mi_dask.source import code_digest
@@ -72,8 +73,7 @@ def _drop_others(own: UPath, scale: int) -> None:
 
 def _train(folder: UPath, scale: int, threads: int, progress: Progress) -> None:
     # These are slow to import, and needed once.
-    from mi_dask.superres.cascade.layers import ADDING_UP, layer_count, methods_of, train_layers
-    from mi_dask.superres.cascade.sampler import PatchSampler
+    from mi_dask.superres.cascade.layers import ADDING_UP, layer_count, layer_steps, served_by
     from mi_dask.superres.dataset.lumas import read_lumas
     from mi_dask.superres.methods.degradation import Degradation
 
@@ -83,16 +83,21 @@ def _train(folder: UPath, scale: int, threads: int, progress: Progress) -> None:
     ) as monitor:
         run = Run(folder, Tasks(None, monitor, threads=threads), 0, monitor)
         try:
-            planes = read_lumas(run, "images", built_in_photographs())
-            sampler = PatchSampler.of(planes, Degradation(scale), _PATCHES, run.seed)
-            methods = methods_of(train_layers(run, sampler, count))
+            planes = Step(read_lumas, RUN, "images", built_in_photographs())
+            layers = layer_steps(planes, Degradation(scale), _PATCHES, count, run.seed)
+            Step(_publish, RUN, scale, served_by(layers)).execute(run)
         finally:
             storage.remove(folder / "stages")
-        names = {method: [one.identity for one in layers] for method, layers in methods.items()}
-        run.publish_model(
-            "sr", {"scale": scale, "methods": names, "ranges": dict.fromkeys(names, "tight")}
-        )
         run.drop_superseded()
+
+
+def _publish(run: Run, scale: int, methods: dict[str, list[Stage]]) -> None:
+    names = {
+        method: [one.identity for one in layers] for method, layers in methods.items() if layers
+    }
+    run.publish_model(
+        "sr", {"scale": scale, "methods": names, "ranges": dict.fromkeys(names, "tight")}
+    )
 
 
 class _AsOneStep(Progress):

@@ -14,7 +14,7 @@ from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import RangeRule, stored_rule
-from mi_dask.settings.sr import FROM_EXAMPLES, SCALES
+from mi_dask.settings.sr import METHODS, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.store.holds import Hold
 from mi_dask.store.models import checking, load_metric, open_manifest, save_metric
@@ -33,7 +33,7 @@ POINTS, PAYLOAD = "points", "memories"
 WEIGHTS = "weights"
 
 _ROUTER, _STEP = "router", "step.json"
-_BEST_FIRST = ("cascade", "anchored", *FROM_EXAMPLES, "bicubic")
+_BEST_FIRST = [name for name in reversed(METHODS) if not METHODS[name].ensemble]  # that is slow
 _LOADING = threading.Lock()  # or each thread would load its own copy
 
 
@@ -56,8 +56,8 @@ class StoredModel:
         hold = self.hold or Hold(())
         with ExitStack() as stack:
             places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
-            if self.method not in FROM_EXAMPLES:
-                return replace(load_cascade(self.scale, places), ensemble=self.method == "ensemble")
+            if not (method := METHODS[self.method]).searches:
+                return replace(load_cascade(self.scale, places), ensemble=method.ensemble)
             with checking(self.folders[0]):
                 rows = (hold.rows(self.folders[0], name) for name in (POINTS, PAYLOAD))
                 return load_examples(places[0], *rows)
@@ -67,7 +67,11 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
     """The `wanted` method, or else the best that the model has for everyday use."""
     folder, manifest, hold = open_manifest(spec, "sr")
     methods, scale = manifest.get("methods"), manifest.get("scale")
-    known = [m for m in (wanted, *_BEST_FIRST) if isinstance(methods, dict) and m in methods]
+    known = [
+        m
+        for m in (wanted, *_BEST_FIRST)
+        if isinstance(methods, dict) and m in methods and m in METHODS
+    ]
     if not known or scale not in SCALES:
         raise DamagedError(redact(folder))
     if wanted_scale not in (None, scale):
@@ -77,7 +81,7 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
         )
     names = manifest["methods"][known[0]] or []
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
-    if not folders and known[0] != "bicubic":
+    if not folders and METHODS[known[0]].is_learned:
         raise DamagedError(redact(folder))
     with checking(folder):
         rule = stored_rule(manifest.get("ranges", {}).get(known[0], "type"))

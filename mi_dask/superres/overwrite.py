@@ -12,9 +12,10 @@ from mi_dask.runtime.folder import stage_folders
 from mi_dask.runtime.identity import content_digest, fingerprint
 from mi_dask.runtime.overwrite import UNRECORDED, ExistingModel, is_reported, some_of
 from mi_dask.runtime.run import Facts, Run
-from mi_dask.settings.sr import IN_LAYERS, Range, SrSettings
+from mi_dask.settings.sr import Range, SrSettings
 from mi_dask.store.holds import RECORD
 from mi_dask.store.storage import is_local, read_json, write_json
+from mi_dask.superres.cascade.layers import layer_count, served_by
 from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.dataset.splits import SrImages
 
@@ -59,9 +60,8 @@ class Training(BaseModel, defer_build=True):
     def save(self, run: Run) -> str:
         """Write it into the model, and return the name of its folder."""
         name = f"training-{fingerprint(content := self.model_dump())}"
-        if not run.is_dry:
-            run.before_replacing()
-            write_json(run.folder / "model" / name / _FILE, content)
+        run.before_replacing()
+        write_json(run.folder / "model" / name / _FILE, content)
         return name
 
 
@@ -130,9 +130,7 @@ def _lost_by_settings(model: ExistingModel, old: Training | None, new: Training)
 
 
 def _lost_methods(model: ExistingModel, settings: SrSettings) -> Iterator[str]:
-    kept: set[str] = {"bicubic", *settings.method}
-    if kept & {"cascade", "ensemble"}:
-        kept |= set(IN_LAYERS.values())
+    kept = {*settings.method, *served_by(range(layer_count(settings.method)))}
     if lost := [method for method in model.manifest.get("methods", ()) if method not in kept]:
         yield f"the methods that --method leaves out, as the patches change: {', '.join(lost)}"
 

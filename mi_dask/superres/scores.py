@@ -12,10 +12,12 @@ from upath import UPath
 
 from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.store.rows import load, save
 from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.dataset.pairs import pair_at
+from mi_dask.superres.dataset.splits import Split
 from mi_dask.superres.methods import quality
 from mi_dask.superres.methods.cascade.canvas import MARGIN
 from mi_dask.superres.methods.degradation import JPEG_BLOCK, Degradation
@@ -33,13 +35,15 @@ _IMAGES_SHOWN = 3
 @dataclass(frozen=True)
 class Scores:
     stage: Stage
+    dataset: str
+    method: str
     planes: Sequence[Plane]
 
     def by_image(self) -> dict[str, dict[str, float]]:
         return {plane.name: self.stage.facts[plane.identity] for plane in self.planes}
 
     def crops(self) -> dict[str, Array]:
-        """For a few images, a detailed piece of the truth and the same piece of the result."""
+        """For a few images, a detailed crop of the ground truth and that of the result."""
         return {p.name: load(self.stage.folder / p.identity) for p in _shown(self.planes)}
 
 
@@ -50,10 +54,30 @@ class _Work(NamedTuple):
     crop_path: UPath | None
 
 
-def score_method(
-    run: Run, method: str, model: Sequence[Stage], planes: Sequence[Plane], degradation: Degradation
+def score_step(
+    method: str,
+    model: Sequence[Step[Stage]],
+    split: Step[Split],
+    number: int,
+    degradation: Degradation,
+) -> Step[Scores]:
+    """Return the step that scores a method on the test set of that `number`.
+
+    `model` is the stages that the method needs. A range of degradation scores at its middle.
+    """
+    stages = [Estimate(f"score-{method}")]
+    return Step(_score, RUN, method, model, split, number, degradation, stages=stages)
+
+
+def _score(
+    run: Run,
+    method: str,
+    model: Sequence[Stage],
+    split: Split,
+    number: int,
+    degradation: Degradation,
 ) -> Scores:
-    """`model` is the stages that the method needs. Ranges of degradation score at their middle."""
+    name, planes = list(split.tests.items())[number]
     scale, degradation = degradation.scale, degradation.typical()
     margin = degradation.reach + _REACH + MARGIN * len(model)
     margin += -margin % JPEG_BLOCK
@@ -73,15 +97,17 @@ def score_method(
         stored = StoredModel(scale, method, tuple(stage.folder for stage in model))
         score = partial(_score_tile, stored, degradation)
         sums = {identity: np.zeros(5) for identity in distinct}
-        for item, share in zip(work, run.tasks.map(f"scoring {method}", score, work), strict=True):
-            sums[item.plane.identity] += share
+        for item, partial_sum in zip(
+            work, run.tasks.map(f"scoring {method}", score, work), strict=True
+        ):
+            sums[item.plane.identity] += partial_sum
         return {
             identity: {**quality.scores_of(total), "seconds": total[-1]}
             for identity, total in sums.items()
         }
 
     inputs = [[one.identity for one in model], astuple(degradation), list(distinct), sorted(shown)]
-    return Scores(run.stage(f"score-{method}", inputs, build), planes)
+    return Scores(run.stage(f"score-{method}", inputs, build), name, method, planes)
 
 
 def _shown(planes: Sequence[Plane]) -> Sequence[Plane]:
@@ -98,17 +124,19 @@ def _score_tile(stored: StoredModel, degradation: Degradation, work: _Work) -> A
     """The tile's sums, followed by the seconds that enlarging took."""
     scale, (rows, columns) = degradation.scale, work.tile.outer
     rng = random_stream(0, work.plane.identity, rows.start, columns.start)  # alike for all methods
-    truth, small = pair_at(work.plane, work.tile.outer, degradation, rng)
+    ground_truth, small = pair_at(work.plane, work.tile.outer, degradation, rng)
     model = stored.load()
     model.enlarge(small[:PATCH, :PATCH] * 0)  # loads the compiled code
     started = time.perf_counter()
     enlarged = model.enlarge(small)
     seconds = time.perf_counter() - started
-    result, truth = (quality.quantise(image, work.plane.levels) for image in (enlarged, truth))
+    result, ground_truth = (
+        quality.quantise(image, work.plane.levels) for image in (enlarged, ground_truth)
+    )
     if work.crop_path:
-        region = _most_detailed(truth - enlarge_bicubic(small, scale))
-        save(work.crop_path, np.stack([truth[region], result[region]]).astype(np.float32))
-    return np.append(quality.tile_sums(result, truth, work.tile, work.shape, scale), seconds)
+        region = _most_detailed(ground_truth - enlarge_bicubic(small, scale))
+        save(work.crop_path, np.stack([ground_truth[region], result[region]]).astype(np.float32))
+    return np.append(quality.tile_sums(result, ground_truth, work.tile, work.shape, scale), seconds)
 
 
 def _most_detailed(detail: Array) -> Region:

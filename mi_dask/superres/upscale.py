@@ -1,3 +1,5 @@
+"""The command `upscale`."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +10,9 @@ from mi_dask.inputs.listing import BOOKS, folders_of, list_together
 from mi_dask.pixels.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
-from mi_dask.runtime.plan import Estimate
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
-from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, UpscaleSettings
+from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, UpscaleSettings
 from mi_dask.store import storage
 from mi_dask.superres.built_in import built_in_model
 from mi_dask.superres.model import StoredModel, open_model
@@ -23,10 +25,10 @@ _TASK_BYTES = 600e6  # a cascade, a slab and a tile
 
 @Command
 def upscale(settings: UpscaleSettings) -> Job[Answer]:
-    """Run `mi-dask upscale`."""
+    """Enlarge image files into a folder, and list what became of each."""
     out, images = storage.locate(settings.out), list_together(settings.images)
     planned = destinations_of(images.files, out, settings.format)
-    method = IN_LAYERS[settings.quality or "good"]
+    method = QUALITIES[settings.quality or "good"]
     given = open_model(settings.model, method, settings.scale) if settings.model else None
 
     def execute(run: Run) -> Answer:
@@ -56,8 +58,8 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
         return Answer(("image", "output", "state"), rows, run.skipped, run.notes)
 
     inputs = [*folders_of(images.files), *(given.folders if given else ())]
-    projected = [Estimate("outputs", memory=_TASK_BYTES)]
-    return Job(out / BOOKS, inputs, execute, projected, on_threads=True)
+    outputs = Step(execute, RUN, stages=[Estimate("outputs", memory=_TASK_BYTES, is_output=True)])
+    return Job(out / BOOKS, inputs, outputs, on_threads=True)
 
 
 def _take_notes(

@@ -16,7 +16,7 @@ from mi_dask.pixels.ranges import Range, RangeRule, type_range
 from mi_dask.runtime.cluster.local import core_count
 from mi_dask.runtime.progress import Progress
 from mi_dask.settings.fields import read_data_range
-from mi_dask.settings.sr import DEFAULT_SCALE, IN_LAYERS, SCALES
+from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, SCALES
 from mi_dask.superres.built_in import built_in_model
 from mi_dask.superres.methods.enlarging import Model, enlarge_picture, stored_as
 from mi_dask.superres.model import open_model
@@ -41,11 +41,11 @@ class Upscaler:
         quality: str = "good",
         threads: int | None = None,
     ) -> None:
-        if quality not in IN_LAYERS:
-            raise unknown("quality", quality, IN_LAYERS)
+        if quality not in QUALITIES:
+            raise unknown("quality", quality, QUALITIES)
         if scale not in (None, *SCALES):
             raise InputError(f"the scale must be 2, 3 or 4, not {scale!r}.")
-        self.threads, wanted = max(threads or 0, 0) or core_count(), method or IN_LAYERS[quality]
+        self.threads, wanted = max(threads or 0, 0) or core_count(), method or QUALITIES[quality]
         if run is None:
             stored = built_in_model(int(scale or DEFAULT_SCALE), wanted, self.threads, Progress())
         else:

@@ -39,9 +39,9 @@ IN_PARTS = {"graph": "cells", "part_rows": 3000, "neighbors": 10}
 @pytest.fixture
 def too_large(monkeypatch):
     """Makes a few thousand rows too many for an exact search, and leaves one other attempt."""
-    monkeypatch.setattr("mi_dask.graphs.building.is_worth_trying", lambda effort, _: effort == 0)
-    monkeypatch.setattr("mi_dask.neighbors.graph._EXACT_UP_TO", 0)
-    monkeypatch.setattr("mi_dask.neighbors.graph._PRODUCTS_IN_A_CORE_HOUR", 1e7)
+    monkeypatch.setattr("mi_dask.neighbors.ladder._EFFORTS", (0,))
+    monkeypatch.setattr("mi_dask.neighbors.ladder._EXACT_UP_TO", 0)
+    monkeypatch.setattr("mi_dask.neighbors.ladder._PRODUCTS_IN_A_CORE_HOUR", 1e7)
 
 
 def test_low_recall_makes_it_search_harder(search):

@@ -61,8 +61,8 @@ def test_a_partition_in_which_neighbours_never_meet_is_a_last_resort():
 
 
 def test_a_long_exact_search_is_not_started_in_memory_either(monkeypatch):
-    monkeypatch.setattr("mi_dask.neighbors.graph._EXACT_UP_TO", 0)
-    monkeypatch.setattr("mi_dask.neighbors.graph._PRODUCTS_IN_A_CORE_HOUR", 1)
+    monkeypatch.setattr("mi_dask.neighbors.ladder._EXACT_UP_TO", 0)
+    monkeypatch.setattr("mi_dask.neighbors.ladder._PRODUCTS_IN_A_CORE_HOUR", 1)
     rows, rng = manifold(1100), np.random.default_rng(0)
     poor = nearest(rows, rows, 20, own_indices=np.arange(1100))
     poor = Neighbors(poor.indices[:, 5:15], poor.squared[:, 5:15])

@@ -33,6 +33,13 @@ def as_released(run):
     manifest = json.loads((run / "model/model.json").read_bytes())
     kept = {key: manifest[key] for key in manifest.keys() - {"training", "learned", "rows"}}
     (run / "model/model.json").write_text(json.dumps(kept))
+    for path in run.glob("stages/*images-*/stage.json"):
+        record = json.loads(path.read_bytes())
+        record["facts"] = {
+            key: [page[:4] for page in pages] for key, pages in record["facts"].items()
+        }
+        path.write_text(json.dumps(record))
+        path.parent.rename(path.parent.with_name(path.parent.name[:-4] + "0000"))
 
 
 @pytest.fixture(params=["current", "released"])

@@ -11,7 +11,7 @@ from support import manifold
 from upath import UPath
 
 import mi_dask
-from mi_dask import GraphSettings, InputError, RunError, SrSettings
+from mi_dask import GraphSettings, InputError, RunError
 from mi_dask.runtime import status
 from mi_dask.store.rows import Layout, Rows
 
@@ -49,26 +49,6 @@ def test_resuming_a_stage_repeats_only_what_was_lost(run, tmp_path, lost, repeat
     assert run.stage("long", None, build).facts == {"total": 12}
     assert Rows.open(folder / "rows")[0:8].tolist() == list(range(8))
     assert len(list((tmp_path / "calls").iterdir())) == 4 + repeated
-
-
-def test_a_dry_run_writes_nothing_and_foresees_stages_and_sizes(client, scenes, tmp_path):
-    options = {"train": scenes[0], "test": scenes[1], "patches": 3000, "out": tmp_path / "run"}
-    plan = mi_dask.sr.plan(SrSettings(**options))
-    assert {action for _, action in plan.stages} == {"compute"}
-    assert not (tmp_path / "run").exists()
-
-    report = mi_dask.sr(SrSettings(**options), client)
-    assert [stage.name for stage, _ in plan.stages] == [stage["name"] for stage in report.stages]
-    stored = sum(stage["bytes"] for stage in report.stages)
-    assert sum(stage.disk for stage, _ in plan.stages) == pytest.approx(stored, rel=0.5)
-
-    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
-    actions = {s.name: a for s, a in mi_dask.sr.plan(SrSettings(**options, manifold="lle")).stages}
-    assert [name for name, action in actions.items() if action == "compute"] == [
-        "metric", "metric-jor-mi", "index-jor-mi", "score-jor-mi",
-    ]  # fmt: skip
-    assert (actions["graph"], actions["regressors"]) == ("reuse", "reuse if unchanged")
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
 def test_status_tells_how_a_job_ended(client, tmp_path):

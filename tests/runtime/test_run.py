@@ -14,12 +14,13 @@ from mi_dask.runtime.cluster import checks
 from mi_dask.runtime.cluster.checks import check_workers
 from mi_dask.runtime.folder import check_outside, run_folder
 from mi_dask.runtime.job import Job, open_run
+from mi_dask.runtime.pipeline import Step
 from mi_dask.store.rows import load, save
 from mi_dask.store.storage import redact, write_json
 
 
 def job_in(folder):
-    return Job(UPath(folder), [], print, [])
+    return Job(UPath(folder), [], Step(print))
 
 
 def build(folder):

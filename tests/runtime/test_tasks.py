@@ -45,6 +45,16 @@ def test_a_large_function_is_folded_and_journalled(client, run, tmp_path, count)
         assert tasks.fold("adding", heavy(arrivals), range(count)) == count
 
 
+@pytest.mark.parametrize("count", [1, 9, 70])
+def test_threads_and_a_cluster_fold_in_the_same_order(client, count):
+    def nested(a, b):
+        return f"({a} {b})"
+
+    ways = Tasks(None, Progress()), Tasks(None, Progress(), threads=2), Tasks(client, Progress())
+    (folded,) = {tasks.fold("nesting", str, range(count), nested) for tasks in ways}
+    assert folded.replace("(", "").replace(")", "").split() == list(map(str, range(count)))
+
+
 def test_the_journal_answers_only_for_the_same_task_after_the_same_steps(client, run, tmp_path):
     cell = tmp_path / "cell"
 

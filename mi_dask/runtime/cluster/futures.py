@@ -22,12 +22,12 @@ from distributed.protocol import pickle
 from mi_dask.errors import DamagedError, RunError
 from mi_dask.runtime.cluster.checks import Requirements, check_here
 from mi_dask.runtime.progress import Progress
+from mi_dask.runtime.tasks import fold_in_groups
 from mi_dask.store.storage import explaining
 
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function")
 
-_FAN_IN = 8
 _MOST_SENT = 256 << 20  # bytes of one function's copies that the scheduler may send
 _POLL_SECONDS = 2
 _PATIENCE_SECONDS = 300  # without any worker
@@ -76,9 +76,9 @@ class Computation:
             perform = partial(_perform, self.requirements)
             futures = self.client.map(perform, calls, functions, key=list(shares), retries=1)
         results = list(futures)
-        while combine and len(results) > 1:
-            groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
-            results = [self.client.submit(reduce, combine, group, pure=False) for group in groups]
+        if combine and len(results) > 1:
+            merge = partial(self.client.submit, reduce, combine, pure=False)
+            results = fold_in_groups(results, merge)
         try:
             self._wait(futures, shares, results)
             return list(self.client.gather(results))

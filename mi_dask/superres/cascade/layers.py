@@ -1,20 +1,26 @@
 """Training the layers of a cascade by adding up normal equations. No patch is ever stored."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from upath import UPath
 
 from mi_dask.numeric import spans_of
 from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
+from mi_dask.settings.sr import METHODS
 from mi_dask.simd import padded
 from mi_dask.store.rows import Layout, Rows
 from mi_dask.superres.cascade.sampler import PatchSampler
+from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.methods.cascade import fitting
 from mi_dask.superres.methods.cascade.canvas import block_size
+from mi_dask.superres.methods.degradation import Degradation
 from mi_dask.superres.model import (
     WEIGHTS,
     load_cascade,
@@ -29,6 +35,9 @@ ADDING_UP = "adding up patches"
 _PILOT, _SUMS, _STEP = range(3)
 _PILOT_PATCHES, _STEP_PATCHES = 600_000, 200_000
 _SOLVING_TASKS = 8
+_BATCH_BYTES = 20e6  # for each large pixel of a small one
+
+_Layer = TypeVar("_Layer")
 
 
 @dataclass(frozen=True)
@@ -40,30 +49,46 @@ class _Work:
     scale: int
 
 
-def train_layers(run: Run, sampler: PatchSampler, count: int) -> list[Stage]:
-    stages: list[Stage] = []
-    images = sorted({piece.plane.identity for piece in sampler.pieces})
-    inputs: object = [images, astuple(sampler.degradation), sampler.patches, run.seed]
+def layer_steps(
+    planes: Step[list[Plane]], degradation: Degradation, patches: int, count: int, seed: int
+) -> list[Step[Stage]]:
+    """Return the steps that train the first `count` layers."""
+    sampler, scale = Step(PatchSampler.of, planes, degradation, patches, seed), degradation.scale
+    steps: list[Step[Stage]] = []
     for depth in range(count):
-        build = partial(_build, run, sampler, [stage.folder for stage in stages])
-        stages.append(run.stage(f"layer-{depth + 1}", inputs, build, in_model=True))
-        inputs = stages[-1].identity
-    return stages
+        design, outputs = fitting.design_of(depth), padded(block_size(scale))
+        leaves, taps = math.prod(design.tree_shape(patches)), len(fitting.taps_of(design, scale)[0])
+        weights, sums = 4 * leaves * taps * outputs, 4 * leaves * taps * (taps + outputs)
+        memory = depth * weights + 2 * sums + _BATCH_BYTES * scale**2
+        stage = Estimate(f"layer-{depth + 1}", weights, _shard_count(patches) * sums, memory)
+        steps.append(Step(_train_layer, RUN, sampler, steps[:], stages=[stage]))
+    return steps
 
 
-def layer_count(methods: Collection[str]) -> int:
-    return fitting.LAYERS if {"cascade", "ensemble"} & {*methods} else int("anchored" in methods)
+def layer_count(methods: Iterable[str]) -> int:
+    return max(METHODS[method].layers for method in methods)
 
 
-def methods_of(layers: list[Stage]) -> dict[str, list[Stage]]:
-    """The layers of each method that these serve."""
-    return {"anchored": layers[:1]} | (
-        {"cascade": layers, "ensemble": layers} if layers[1:] else {}
+def served_by(layers: Sequence[_Layer]) -> dict[str, list[_Layer]]:
+    """Return every method that needs nothing but some of these layers, with those that it needs."""
+    return {
+        name: list(layers[: method.layers])
+        for name, method in METHODS.items()
+        if method.layers <= len(layers) and not method.searches
+    }
+
+
+def _train_layer(run: Run, sampler: PatchSampler, earlier: list[Stage]) -> Stage:
+    images = sorted({piece.plane.identity for piece in sampler.pieces})
+    inputs = (
+        earlier[-1].identity if earlier else [images, astuple(sampler.degradation), sampler.patches]
     )
+    build = partial(_build, run, sampler, [stage.folder for stage in earlier])
+    return run.stage(f"layer-{len(earlier) + 1}", inputs, build, in_model=True)
 
 
-def share_count(patches: int) -> int:
-    """Each share stores sums as large as the layer, so their number grows slowly."""
+def _shard_count(patches: int) -> int:
+    """Each shard stores sums as large as the layer, so their number grows slowly."""
     return 2 * max(1, round(np.sqrt(patches) / 1200))
 
 
@@ -77,17 +102,17 @@ def _build(run: Run, sampler: PatchSampler, earlier: Sequence[UPath], folder: UP
     router = load_router(folder)
     leaves, each = len(router.tree), router.tree.leaves_each
     group = each * -(-leaves // each // _SOLVING_TASKS)  # whole branches, in one chunk
-    layout, shares = Layout(group, group), share_count(sampler.patches)
+    layout, shards = Layout(group, group), _shard_count(sampler.patches)
     sums = [
         Rows.create(
-            folder / SCRATCH / f"sums-{share}",
+            folder / SCRATCH / f"sums-{shard}",
             (leaves, *fitting.sums_shape(router, scale)),
             np.float32,
             layout,
         )
-        for share in range(shares)
+        for shard in range(shards)
     ]
-    sizes = np.diff(sampler.patches * np.arange(shares + 1) // shares).tolist()
+    sizes = np.diff(sampler.patches * np.arange(shards + 1) // shards).tolist()
     parts = [(sampler.part(size, depth, _SUMS, n), sums[n]) for n, size in enumerate(sizes)]
     run.tasks.map(f"{name}: {ADDING_UP}", partial(_add_up, work), parts)
 
@@ -102,27 +127,27 @@ def _build(run: Run, sampler: PatchSampler, earlier: Sequence[UPath], folder: UP
 
 
 def _grow(work: _Work, pilot: PatchSampler, shape: tuple[int, int]) -> None:
-    training_batches = pilot.training_batches(load_cascade(work.scale, work.earlier))
-    share = min(1, fitting.sample_size(shape) / pilot.patches)
+    batches = pilot.training_batches(load_cascade(work.scale, work.earlier))
+    fraction = min(1, fitting.sample_size(shape) / pilot.patches)
     rng = random_stream(pilot.stream[0], "tree", len(work.earlier))
     design = fitting.design_of(len(work.earlier))
-    save_router(work.folder, fitting.fit_router(training_batches, share, design, shape, rng))
+    save_router(work.folder, fitting.fit_router(batches, fraction, design, shape, rng))
 
 
 def _add_up(work: _Work, part: tuple[PatchSampler, Rows]) -> None:
     sampler, sums = part
-    training_batches = sampler.training_batches(load_cascade(work.scale, work.earlier))
-    sums.write(0, fitting.normal_equations(training_batches, load_router(work.folder), work.scale))
+    batches = sampler.training_batches(load_cascade(work.scale, work.earlier))
+    sums.write(0, fitting.normal_equations(batches, load_router(work.folder), work.scale))
 
 
-def _solve(shares: Sequence[Rows], weights: Rows, leaves_each: int, span: slice) -> None:
-    sums = np.zeros((span.stop - span.start, *shares[0].shape[1:]))
-    for share in shares:
-        sums += share[span]
+def _solve(shards: Sequence[Rows], weights: Rows, leaves_each: int, span: slice) -> None:
+    sums = np.zeros((span.stop - span.start, *shards[0].shape[1:]))
+    for shard in shards:
+        sums += shard[span]
     branches = sums.reshape(-1, leaves_each, *sums.shape[1:])
     weights.write(span.start, np.concatenate([fitting.solve_branch(one) for one in branches]))
 
 
 def _try(work: _Work, trial: PatchSampler) -> float:
-    training_batches = trial.training_batches(load_cascade(work.scale, work.earlier))
-    return fitting.best_step(training_batches, load_layer(work.folder, work.scale, step=1))
+    batches = trial.training_batches(load_cascade(work.scale, work.earlier))
+    return fitting.best_step(batches, load_layer(work.folder, work.scale, step=1))

@@ -56,7 +56,6 @@ def read_lumas(
     name: str,
     images: ImageSet,
     most_pixels: float = math.inf,
-    *,
     given: tuple[float, float] | None = None,
 ) -> list[Plane]:
     """The planes of the readable images, or of as many random ones as `most_pixels` allows."""

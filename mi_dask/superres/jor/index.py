@@ -11,17 +11,32 @@ from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import cell_count
 from mi_dask.neighbors.kmeans import assign
 from mi_dask.numeric import Array
+from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.store.rows import Rows
 from mi_dask.superres.jor.metric import ChosenMetric
-from mi_dask.superres.jor.patches import PatchSet
+from mi_dask.superres.jor.patches import USUAL_FEATURES, PatchSet
 from mi_dask.superres.jor.regressors import Regressors
 from mi_dask.superres.methods.jor.examples import points_of
 from mi_dask.superres.methods.jor.predictors import Predictor, predictor_for
+from mi_dask.superres.methods.jor.regressors import REGRESSORS
 from mi_dask.superres.model import PAYLOAD, POINTS, save_examples
 
 
-def index_patches(
+def index_step(
+    method: str,
+    patches: Step[PatchSet],
+    chosen: Step[ChosenMetric] | None,
+    regressors: Step[Regressors] | None,
+) -> Step[Stage]:
+    count, pixels = patches.shape
+    payload = 2 * REGRESSORS if regressors else 4 * (USUAL_FEATURES + pixels)
+    disk = count * (4 * USUAL_FEATURES + payload)
+    stage = Estimate(f"index-{method}", disk, disk, patches.stages[0].memory)
+    return Step(_index_patches, RUN, method, patches, chosen, regressors, stages=[stage])
+
+
+def _index_patches(
     run: Run,
     method: str,
     patches: PatchSet,

@@ -13,12 +13,15 @@ from mi_dask.errors import RunError
 from mi_dask.neighbors.kmeans import ROWS_PER_CENTRE, assign, chain, kmeans
 from mi_dask.numeric import Array, unit_rows
 from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.pipeline import RUN, Estimate, Step, block_bytes
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.store.rows import Layout, Rows, UnitRows
 from mi_dask.superres.jor.patch_counts import PatchCounts, Viewer, ViewSpec
 from mi_dask.superres.methods.patches import PATCH
 
-_HELD_OUT_SHARE = 5  # one image in so many
+USUAL_FEATURES = 30  # of a patch, for estimates
+
+_ONE_HELD_OUT_IN = 5  # images
 _PILOT_VIEWS = 128
 
 
@@ -53,7 +56,15 @@ class _Draw(NamedTuple):
 _Drawer = Callable[[list[_Draw]], list[Array]]
 
 
-def sample_patches(run: Run, patch_counts: PatchCounts, count: int) -> PatchSet:
+def patches_step(counts: Step[PatchCounts], count: int, scale: int) -> Step[PatchSet]:
+    """Return the step that draws `count` patches. Its shape is that of their residuals."""
+    shape = count, (PATCH * scale) ** 2
+    disk = 4 * count * (shape[1] + USUAL_FEATURES + 1)
+    stage = Estimate("patches", disk, disk, block_bytes(count, shape[1] + USUAL_FEATURES))
+    return Step(_sample_patches, RUN, counts, count, stages=[stage], shape=shape)
+
+
+def _sample_patches(run: Run, patch_counts: PatchCounts, count: int) -> PatchSet:
     scale = patch_counts.viewer.degradation.scale
     width, pixels = patch_counts.projection.shape[1], (PATCH * scale) ** 2
     columns = {
@@ -93,7 +104,7 @@ def _plan(patch_counts: PatchCounts, count: int, views: int) -> Callable[[slice]
     reach = np.cumsum([0, *patch_counts.capacities[numbers]]).astype(object)  # products pass 2**63
     bounds = (reach * min(count, reach[-1]) // reach[-1]).astype(np.int64)
     images = list(dict.fromkeys(patch_counts.views[number].plane.digest for number in numbers))
-    held_out = set(images[1::_HELD_OUT_SHARE])  # views, and so images, come in random order
+    held_out = set(images[1::_ONE_HELD_OUT_IN])  # views, and so images, come in random order
 
     def draws_in(block: slice) -> list[_Draw]:
         draws = []

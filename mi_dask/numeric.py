@@ -34,7 +34,9 @@ def in_memory(*columns: Array) -> Total:
 def compiled(function: _Function) -> _Function:
     """Compile an inner loop. It runs on one thread, without the GIL: Dask does the threading."""
     loop: Any = numba.njit(nogil=True, fastmath=_FASTMATH, error_model="numpy")(function)
-    loop._cache = MachineCode(function)  # as `cache=True` does, with numba's own class
+    # Numba's cache does not tell code with bounds checks from code without, so only one uses it.
+    if not numba.config.BOUNDSCHECK:  # type: ignore[attr-defined]
+        loop._cache = MachineCode(function)  # as `cache=True` does, with numba's own class
     return cast(_Function, loop)
 
 

@@ -1,8 +1,11 @@
-"""Vectors of float32 for compiled loops.
+"""SIMD operations on vectors of float32, for use inside compiled loops.
 
 The compiler vectorises simple loops by itself, but it will not keep a tile of a matrix product in
-registers. These few operations let a loop do so, and LLVM lowers them for any processor. Arrays
-are contiguous and indexed as if flat. Nothing checks bounds.
+registers. These few operations let a loop do so, and LLVM lowers them for any processor.
+
+Arrays are indexed as if flat. One that is not C-contiguous, or has the wrong element type, raises
+a TypingError at compile time. Bounds are checked only under NUMBA_BOUNDSCHECK=1, which raises an
+IndexError for any lane outside the array.
 """
 
 import math
@@ -12,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import TypingError, types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
@@ -81,28 +84,32 @@ def scratch(rows: int, width: int) -> Array:
     return room[skipped : skipped + rows * width].reshape(rows, width)
 
 
-def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Makes a compiled function of one that emits code. An argument typed None is an array."""
+def _operation(result: Any, *arguments: Any, accessed: int = 0) -> Callable[..., Any]:
+    """Return a decorator that makes a numba intrinsic of a function that emits LLVM code.
+
+    Only the first argument can be an array: the function gets the address of its data, and then a
+    flat index. `accessed` is the number of elements that it reads or writes from that index on.
+    """
+    dtype = getattr(arguments[0], "dtype", None)
 
     def declare(emit: Callable[..., Any]) -> Any:
-        def typed(*given: Any) -> Any:
-            kinds = [wanted or own for wanted, own in zip(arguments, given, strict=True)]
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if dtype is None:
+                return emit(builder, *values)
+            array = context.make_array(signature.args[0])(context, builder, values[0])
+            for offset in (0, accessed - 1) if accessed and context.enable_boundscheck else ():
+                index = builder.add(values[1], cgutils.intp_t(offset))
+                cgutils.do_boundscheck(context, builder, index, array.nitems)
+            return emit(builder, array.data, *values[1:])
 
-            def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-                plain = [
-                    value if wanted else context.make_array(kind)(context, builder, value).data
-                    for wanted, kind, value in zip(arguments, kinds, values, strict=True)
-                ]
-                return emit(builder, *plain)
-
-            return result(*kinds), generate
+        def typed(given: Any) -> Any:
+            is_contiguous = isinstance(given, types.Array) and given.layout == "C"
+            if dtype and not (is_contiguous and given.dtype == dtype):
+                raise TypingError(f"{emit.__name__} needs C-contiguous {dtype}, not {given}")
+            return result(given if dtype else arguments[0], *arguments[1:]), generate
 
         # Numba reads the number of arguments from the signature.
-        by_count = [
-            lambda _, a: typed(a),
-            lambda _, a, b: typed(a, b),
-            lambda _, a, b, c: typed(a, b, c),
-        ]
+        by_count = lambda _, a: typed(a), lambda _, a, b: typed(a), lambda _, a, b, c: typed(a)
         return intrinsic(by_count[len(arguments) - 1])
 
     return declare
@@ -123,23 +130,23 @@ def _repeat(builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, kind(ir.Undefined), _INTS(None))
 
 
-@_operation(_VECTOR, None, types.intp)
+@_operation(_VECTOR, types.float32[::1], types.intp, accessed=LANES)
 def load(builder: Any, data: Any, index: Any) -> Any:
     return builder.load(_address(builder, data, index), align=4)
 
 
-@_operation(types.void, None, types.intp, _VECTOR)
+@_operation(types.void, types.float32[::1], types.intp, _VECTOR, accessed=LANES)
 def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, data, index), align=4)
 
 
-@_operation(types.float32, None, types.intp)
+@_operation(types.float32, types.float32[::1], types.intp, accessed=1)
 def element(builder: Any, data: Any, index: Any) -> Any:
     """Spares the test for a negative index."""
     return builder.load(builder.gep(data, [index]))
 
 
-@_operation(types.void, None, types.intp)
+@_operation(types.void, types.float32[::1], types.intp)
 def prefetch(builder: Any, data: Any, index: Any) -> None:
     address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
     _call(builder, "prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
@@ -205,7 +212,7 @@ def bit_count(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
 
 
-@_operation(types.void, None, types.intp, _VECTOR)
+@_operation(types.void, types.int16[::1], types.intp, _VECTOR, accessed=LANES)
 def store_shorts(builder: Any, data: Any, index: Any, vector: Any) -> None:
     """Rounded, into an array of int16."""
     rounded = _call(builder, f"rint.v{LANES}f32", _FLOATS, vector)

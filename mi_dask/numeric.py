@@ -1,4 +1,4 @@
-"""What the methods share: array types, the compiler's settings and row scaling."""
+"""Array types, numba's settings and the small linear algebra that all methods use."""
 
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
@@ -18,17 +18,17 @@ _FASTMATH = {"reassoc", "contract", "nsz"}
 
 
 class Total(Protocol):
-    """Adds up ``share(*columns)`` over every block of rows of a data set.
+    """A function that adds up ``partial_sum(*columns)`` over every block of a data set's rows.
 
     An algorithm written against this runs unchanged in memory and on a cluster.
     """
 
-    def __call__(self, share: Callable[..., Array], /) -> Array: ...
+    def __call__(self, partial_sum: Callable[..., Array], /) -> Array: ...
 
 
 def in_memory(*columns: Array) -> Total:
-    """The `Total` of a data set that is a single block."""
-    return lambda share: share(*columns)
+    """Return the `Total` of a data set that is a single block."""
+    return lambda partial_sum: partial_sum(*columns)
 
 
 def compiled(function: _Function) -> _Function:
@@ -47,50 +47,60 @@ def inlined(function: _Function) -> _Function:
 
 
 def packed(values: Array, dtype: type = np.float32) -> Array:
-    """For a compiled loop. Any other type, layout or flag would compile it once more."""
+    """Return `values` as a C-contiguous, writeable ndarray of `dtype`, for a compiled loop.
+
+    Any other type, layout or flag would compile the loop once more.
+    """
     return np.require(values, dtype, ["C", "W", "E"])
 
 
 def white_of(dtype: np.dtype[Any]) -> int:
-    """The sample type alone gives the value of white."""
+    """Return the white level of a sample type: 1 for floats, or else the largest integer."""
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
 def spans_of(count: int, step: int) -> list[slice]:
+    """Split ``range(count)`` into slices of `step` items. The last may be shorter."""
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def distinct(indices: Array) -> tuple[Array, Array]:
-    """`np.unique` with its inverse, for 32-bit numbers. Sorting keys is faster than `argsort`."""
+    """Return ``np.unique(indices, return_inverse=True)`` for 32-bit integers.
+
+    It sorts packed keys, which is faster than `argsort`. The inverse has the shape of `indices`.
+    """
     keys = indices.astype(np.int64).ravel() << 32 | np.arange(indices.size)
     keys.sort()
-    values, places = (keys >> 32).astype(np.int32), np.empty(indices.size, np.int32)
-    opens = np.ones(indices.size, bool)
-    opens[1:] = values[1:] != values[:-1]
-    places[keys & 0xFFFFFFFF] = np.cumsum(opens, dtype=np.int32) - 1
-    return values[opens], places.reshape(indices.shape)
+    values, inverse = (keys >> 32).astype(np.int32), np.empty(indices.size, np.int32)
+    is_first = np.ones(indices.size, bool)
+    is_first[1:] = values[1:] != values[:-1]
+    inverse[keys & 0xFFFFFFFF] = np.cumsum(is_first, dtype=np.int32) - 1
+    return values[is_first], inverse.reshape(indices.shape)
 
 
 def unit_rows(rows: Array) -> Array:
-    """Scale each row to length 1. Rows of zeros stay as they are."""
+    """L2-normalise each row of (n, width). Rows of zeros stay as they are."""
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     return cast(Array, rows / np.where(lengths > 0, lengths, 1).astype(rows.dtype)[:, None])
 
 
 def gram(rows: Array) -> Array:
-    """``rowsᵀ rows``, summed in float64."""
+    """Return the Gram matrix ``rowsᵀ rows`` of (n, width) as (width, width), summed in float64."""
     exact = rows.astype(np.float64, copy=False)
     return cast(Array, exact.T @ exact)
 
 
 def unit_sum(values: Array) -> Array:
-    """Scale along the last axis so that magnitudes add up to 1. Zeros stay as they are."""
+    """L1-normalise along the last axis. Rows of zeros stay as they are."""
     sums = np.abs(values).sum(axis=-1, keepdims=True)
     return cast(Array, values / np.where(sums > 0, sums, 1))
 
 
 def squared_distances(a: Array, b: Array) -> Array:
-    """Between every row of `a` and every row of `b`, by one matrix product."""
+    """Return the (n, m) squared distances between `a` (n, width) and `b` (m, width).
+
+    It takes one matrix product.
+    """
     squared = (-2 * a) @ b.T
     squared += np.einsum("ij,ij->i", a, a)[:, None]
     squared += np.einsum("ij,ij->i", b, b)
@@ -98,12 +108,15 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 
 def principal_axes(centred: Array, most: int) -> Array:
-    """Up to `most` orthonormal columns, leaving out directions in which the rows do not vary."""
+    """Return the leading PCA axes of centred (n, width) rows, as (width, at most `most`).
+
+    The columns are orthonormal. Directions in which the rows do not vary are left out.
+    """
     wide = centred.shape[1] > len(centred)
-    energies, axes = np.linalg.eigh(gram(centred.T if wide else centred))
-    kept = np.flatnonzero(energies > 1e-10 * energies[-1])[::-1][:most]
+    eigenvalues, axes = np.linalg.eigh(gram(centred.T if wide else centred))
+    kept = np.flatnonzero(eigenvalues > 1e-10 * eigenvalues[-1])[::-1][:most]
     if not len(kept):
         return np.eye(centred.shape[1], 1)
     return cast(
-        Array, centred.T @ (axes[:, kept] / np.sqrt(energies[kept])) if wide else axes[:, kept]
+        Array, centred.T @ (axes[:, kept] / np.sqrt(eigenvalues[kept])) if wide else axes[:, kept]
     )

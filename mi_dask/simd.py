@@ -29,7 +29,7 @@ _FEATURES = get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 LANES = 32 if "+avx512f" in _FEATURES else 16
 # Arrays are padded to this many columns, which suits either, so machines can share them.
 PADDING = 32
-# The longest that two vectors of int16 can be, for their product to fit an int32.
+# The largest norm that two int16 vectors can have, for their dot product to fit an int32.
 SHORT_LENGTH = np.float32(32_000)
 
 _EXTENSION, _INSTRUCTION = {
@@ -59,29 +59,36 @@ _VECTOR = _VectorType()
 
 
 def padded(columns: int) -> int:
+    """Return `columns` rounded up to a multiple of PADDING."""
     return columns + -columns % PADDING
 
 
 def pad_columns(values: Array) -> Array:
-    """As float32, with zeros up to a multiple of PADDING along the last axis."""
+    """Return an aligned float32 copy, with its last axis zero-padded to a multiple of PADDING."""
     wide = aligned_zeros((*values.shape[:-1], padded(values.shape[-1])))
     wide[..., : values.shape[-1]] = values
     return wide
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """Starts on a cache line. A vector that straddles two takes twice as long to load."""
+    """Return float32 zeros that start on a cache line.
+
+    A vector that straddles two lines takes twice as long to load.
+    """
     size = math.prod(shape)
-    room = np.zeros(size + _LINE // 4, np.float32)
-    return room[-room.ctypes.data % _LINE // 4 :][:size].reshape(shape)
+    buffer = np.zeros(size + _LINE // 4, np.float32)
+    return buffer[-buffer.ctypes.data % _LINE // 4 :][:size].reshape(shape)
 
 
 @compiled
 def scratch(rows: int, width: int) -> Array:
-    """The same inside a compiled loop, whose own arrays are less strictly aligned."""
-    room = np.zeros(rows * width + _LINE // 4, np.float32)
-    skipped = -np.int64(room.ctypes.data) % _LINE // 4
-    return room[skipped : skipped + rows * width].reshape(rows, width)
+    """Return `aligned_zeros((rows, width))` inside a compiled loop.
+
+    Numba's own arrays are less strictly aligned.
+    """
+    buffer = np.zeros(rows * width + _LINE // 4, np.float32)
+    skipped = -np.int64(buffer.ctypes.data) % _LINE // 4
+    return buffer[skipped : skipped + rows * width].reshape(rows, width)
 
 
 def _operation(result: Any, *arguments: Any, accessed: int = 0) -> Callable[..., Any]:
@@ -132,78 +139,89 @@ def _repeat(builder: Any, value: Any, kind: Any) -> Any:
 
 @_operation(_VECTOR, types.float32[::1], types.intp, accessed=LANES)
 def load(builder: Any, data: Any, index: Any) -> Any:
+    """Return the LANES values of a float32 array from a flat index on."""
     return builder.load(_address(builder, data, index), align=4)
 
 
 @_operation(types.void, types.float32[::1], types.intp, _VECTOR, accessed=LANES)
 def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
+    """Write the vector to a float32 array from a flat index on."""
     builder.store(vector, _address(builder, data, index), align=4)
 
 
 @_operation(types.float32, types.float32[::1], types.intp, accessed=1)
 def element(builder: Any, data: Any, index: Any) -> Any:
-    """Spares the test for a negative index."""
+    """Return the value at a flat index, without numba's test for a negative index."""
     return builder.load(builder.gep(data, [index]))
 
 
 @_operation(types.void, types.float32[::1], types.intp)
 def prefetch(builder: Any, data: Any, index: Any) -> None:
+    """Ask for the cache line at a flat index, which may safely lie outside the array."""
     address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
     _call(builder, "prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
 @_operation(_VECTOR, types.float32)
 def splat(builder: Any, value: Any) -> Any:
+    """Return a vector with the value in every lane."""
     return _repeat(builder, value, _FLOATS)
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return ``a * b + c``, fused where the processor can."""
     return _call(builder, f"fmuladd.v{LANES}f32", _FLOATS, a, b, c)
 
 
 @_operation(_VECTOR, _VECTOR)
 def magnitude(builder: Any, vector: Any) -> Any:
+    """Return the absolute value of each lane."""
     return _call(builder, f"fabs.v{LANES}f32", _FLOATS, vector)
 
 
 @_operation(_VECTOR, _VECTOR, types.int32)
 def first(builder: Any, vector: Any, count: Any) -> Any:
-    """The first `count` lanes, and zero in the others."""
+    """Keep the first `count` lanes, and zero the others."""
     kept = builder.icmp_signed("<", _INTS(list(range(LANES))), _repeat(builder, count, _INTS))
     return builder.select(kept, vector, _FLOATS(None))
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
 def least(builder: Any, a: Any, b: Any) -> Any:
+    """Return the lane-wise minimum."""
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 @_operation(_VECTOR, _VECTOR, _VECTOR)
 def zero_above(builder: Any, vector: Any, limit: Any) -> Any:
+    """Zero the lanes that exceed those of `limit`."""
     return builder.select(builder.fcmp_ordered(">", vector, limit), _FLOATS(None), vector)
 
 
 @_operation(types.float32, _VECTOR)
 def largest(builder: Any, vector: Any) -> Any:
+    """Return the maximum over the lanes."""
     name = f"vector.reduce.fmax.v{LANES}f32"
     return _call(builder, name, ir.FloatType(), vector, fastmath=("nnan", "nsz"))
 
 
 @_operation(types.float32, _VECTOR)
 def total(builder: Any, vector: Any) -> Any:
+    """Return the sum over the lanes."""
     name = f"vector.reduce.fadd.v{LANES}f32"
     return _call(builder, name, ir.FloatType(), ir.FloatType()(0), vector, fastmath=("reassoc",))
 
 
 @_operation(types.int64, _VECTOR, _VECTOR)
 def at_least(builder: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane in which `a` is no less than `b`."""
+    """Return a bit mask of the lanes in which ``a >= b``."""
     return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", a, b), _BITS), ir.IntType(64))
 
 
 @_operation(types.int64, types.int64)
 def lowest_bit(builder: Any, bits: Any) -> Any:
+    """Return the position of the lowest set bit."""
     return builder.cttz(bits, cgutils.false_bit)
 
 
@@ -214,7 +232,7 @@ def bit_count(builder: Any, bits: Any) -> Any:
 
 @_operation(types.void, types.int16[::1], types.intp, _VECTOR, accessed=LANES)
 def store_shorts(builder: Any, data: Any, index: Any, vector: Any) -> None:
-    """Rounded, into an array of int16."""
+    """Round the vector, and write it to an int16 array from a flat index on."""
     rounded = _call(builder, f"rint.v{LANES}f32", _FLOATS, vector)
     shorts = builder.trunc(builder.fptosi(rounded, _INTS), ir.VectorType(_INT16, LANES))
     builder.store(shorts, builder.bitcast(builder.gep(data, [index]), shorts.type.as_pointer()), 2)
@@ -222,9 +240,10 @@ def store_shorts(builder: Any, data: Any, index: Any, vector: Any) -> None:
 
 @_operation(_VECTOR, _VECTOR, _VECTOR, _VECTOR)
 def multiply_add_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """A lane of `a` or `b` holds the bits of two int16, and one of `sums` those of an int32.
+    """Add the products of pairs of int16 to int32 sums, as x86's pmaddwd does.
 
-    On x86 this does twice the work of `multiply_add` in the same time.
+    A lane of `a` or `b` holds the bits of two int16, and a lane of `sums` those of an int32. On x86
+    this does twice the work of `multiply_add` in the same time.
     """
     a, b, sums = (builder.bitcast(vector, _INTS) for vector in (a, b, sums))
     if _EXTENSION in _FEATURES:
@@ -245,7 +264,7 @@ def multiply_add_shorts(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 
 @_operation(_VECTOR, _VECTOR)
 def as_floats(builder: Any, sums: Any) -> Any:
-    """The values of the sums of `multiply_add_shorts`."""
+    """Convert the int32 sums of `multiply_add_shorts` to float32."""
     return builder.sitofp(builder.bitcast(sums, _INTS), _FLOATS)
 
 

@@ -1,1 +1,1 @@
-"""Image features: a picture in, a row of numbers out."""
+"""Image features, each of which maps a picture to a vector."""

@@ -1,4 +1,4 @@
-"""The features that have names, and the recipes that compute them again."""
+"""The catalogue of named features, and the recipes by which stored models compute them again."""
 
 import hashlib
 from collections.abc import Sequence
@@ -32,12 +32,16 @@ SETS = {"rich": ("lbp177", "ltp177", "phog168", "gist320", "colour"), "color": (
 
 
 def built_in_names() -> list[str]:
+    """Return the names of all built-in features and sets of features."""
     return [*CHEAP_FEATURES, *_WORDS, *_NETWORKS, *SETS]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """A built-in name, or else the name or folder of a Hugging Face model."""
+    """Everything that is needed to compute one feature.
+
+    `name` is a built-in name, or else the name or folder of a Hugging Face model.
+    """
 
     name: str
     codebook: Array | None = None
@@ -52,7 +56,7 @@ class Recipe:
 
     @property
     def range_rule(self) -> RangeRule:
-        """How the images that it describes get their black and white."""
+        """Return the rule by which its images get their data range."""
         if self.edition == 1:
             return "type"
         low, high = self.shared_range or (0, 0)
@@ -60,7 +64,7 @@ class Recipe:
 
     @property
     def words(self) -> int:
-        """The size of the codebook that it needs, if any."""
+        """Return the size of the codebook that it needs, or 0."""
         return _WORDS.get(self.name, 0)
 
     @property
@@ -69,16 +73,15 @@ class Recipe:
 
     @property
     def is_histogram(self) -> bool | None:
-        """Whether its square roots compare better than its values, where that is known."""
+        """Return whether its square roots compare better than its values, or None if unknown."""
         return None if self.is_deep else True
 
     def extract(self, pictures: Sequence[Picture]) -> Array:
+        """Return the features of the pictures, as (pictures, width) in float32."""
         if self.name in CHEAP_FEATURES:
             return np.array(list(map(find(CHEAP_FEATURES, self.name), pictures)), np.float32)
         if self.codebook is not None:
-            return np.array(
-                [self._code(picture, self.codebook) for picture in pictures], np.float32
-            )
+            return np.array([self._code(one, self.codebook) for one in pictures], np.float32)
         network = self._network()
         if self.stamp and self.stamp != network.digest:
             raise InputError(f"{self.name} changed while it was in use. Run the command again.")
@@ -88,17 +91,18 @@ class Recipe:
 
     @property
     def usual_width(self) -> int:
-        """For a network without a built-in name it is a guess."""
+        """Return the width without loading anything. It is a guess for an unlisted network."""
         if self.name in CHEAP_FEATURES:
             return _cheap_width(self.name)
         return _USUAL_WIDTHS.get(self.name, 1024)
 
     def width(self) -> int:
+        """Return the true width, by extracting the feature from a test image."""
         ramp = np.linspace(0, 1, 32 * 32, dtype=np.float32).reshape(32, 32, 1)
         return int(self.extract([Picture(ramp, np.zeros((self.points, 2)))]).shape[1])
 
     def digest(self) -> str:
-        """Differs whenever the rows would. Loads the network, if there is one."""
+        """Return a hash that changes whenever the features would. It loads any network."""
         if self.is_deep:
             return self._network().digest
         words = b"" if self.codebook is None else self.codebook.tobytes()
@@ -119,5 +123,5 @@ class Recipe:
 
 @cache
 def _cheap_width(name: str) -> int:
-    """A plan asks for it at every stage."""
+    """Return a cheap feature's width. It is cached because a plan asks at every stage."""
     return Recipe(name).width()

@@ -1,4 +1,4 @@
-"""Running pretrained Hugging Face models, on a GPU where there is one."""
+"""Features from pretrained Hugging Face models, run on a GPU where there is one."""
 
 import hashlib
 import re
@@ -25,7 +25,10 @@ _LOADED: dict[tuple[str, type], tuple[object, "Network"]] = {}
 
 
 class Network(ABC):
-    """Sees the whole image, squeezed into its input: cropping would hide the borders."""
+    """A pretrained image model.
+
+    It sees the whole image, squeezed into its input size: cropping would hide the borders.
+    """
 
     def __init__(self, name: str) -> None:
         try:
@@ -51,7 +54,7 @@ class Network(ABC):
 
     @cached_property
     def digest(self) -> str:
-        """Tells one version of the model from another."""
+        """Return a hash that tells one version of the model from another."""
         settings, tensors = self._identity()
         digest = hashlib.sha256(settings.encode())
         for tensor in tensors:
@@ -59,9 +62,11 @@ class Network(ABC):
         return digest.hexdigest()
 
     def rows(self, pictures: Sequence[Picture]) -> Array:
+        """Return the features of the pictures, as (pictures, width)."""
         return self.outputs(pictures)
 
     def outputs(self, pictures: Sequence[Picture]) -> Array:
+        """Return the model's output for each picture, stacked along the first axis."""
         if self._model.device.type != "cpu":
             try:
                 return self._forward(pictures)
@@ -78,14 +83,14 @@ class Network(ABC):
 
     @abstractmethod
     def _identity(self) -> tuple[str, list[Any]]:
-        """The settings and the tensors that make up the digest."""
+        """Return the settings and the tensors that make up the digest."""
 
     @abstractmethod
     def _forward(self, pictures: Sequence[Picture]) -> Array: ...
 
 
 class Backbone(Network):
-    """Pools the last hidden state, which is right for the networks with built-in names.
+    """A network whose last hidden state is pooled, which suits those with built-in names.
 
     Recipes of edition 1 use it for every network, so neither its rows nor its digest may change.
     """
@@ -100,7 +105,10 @@ class Backbone(Network):
         return outputs
 
     def class_maps(self, pictures: Sequence[Picture]) -> Array:
-        """The classifier's evidence for every class at every place, pooled over a pyramid."""
+        """Return each class's activation map, max-pooled over a spatial pyramid.
+
+        The result is (pictures, regions * classes).
+        """
         layer = self._model.classifier[-1]
         weights, biases = (part.detach().cpu().numpy() for part in (layer.weight, layer.bias))
         maps = self.outputs(pictures).transpose(0, 2, 3, 1) @ weights.T + biases
@@ -144,7 +152,7 @@ _Kind = TypeVar("_Kind", bound=Network)
 
 
 def network(name: str, kind: type[_Kind]) -> _Kind:
-    """Loaded once in each process, and again when the files of its folder change."""
+    """Return a network, loading it once a process and again if its folder's files change."""
     files = sorted(path for path in Path(name).glob("*") if path.is_file())
     version = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)]
     with _LOADING:

@@ -30,7 +30,10 @@ _NOT_SETTINGS = ("_commit_hash", "_name_or_path", "transformers_version")
 
 
 class Embedder(Network):
-    """Refuses, by raising ValueError while it loads, a model whose embedding is not certain."""
+    """A network that gives the model's own embedding.
+
+    While it loads, it raises ValueError for a model whose embedding is not certain.
+    """
 
     def _load(self, name: str) -> None:
         library = self._transformers
@@ -45,13 +48,13 @@ class Embedder(Network):
         probe = Picture(np.random.default_rng(0).random((32, 32, 3), np.float32))
         output = self._run([probe])
         self._pool: Callable[[Any], Any] = _pooled
-        if not _is_sound(_pooled(output)):
+        if not _is_finite_row(_pooled(output)):
             kind = self._model.config.model_type
             self._pool = next((f for kinds, f in _UNPOOLED.items() if kind in kinds), _pooled)
         row = self._pool(output)
         if not _is_one_row(row):
             raise ValueError(f"{type(self._model).__name__} has no embedding of a whole image")
-        if not _is_sound(row):
+        if not _is_finite_row(row):
             raise ValueError(
                 f"its checkpoint lacks {len(missing)} weights, such as {min(missing)}"
                 if missing
@@ -61,7 +64,7 @@ class Embedder(Network):
             raise ValueError("its embedding is random")
 
     def _processor_of(self, name: str) -> tuple[Any, dict[str, Any]]:
-        """The processor, and the settings that its file gives."""
+        """Return the image processor, and the settings that its file gives."""
         library = self._transformers
         try:
             usage = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
@@ -81,7 +84,7 @@ class Embedder(Network):
             return library.ViTImageProcessor.from_dict(usage), usage
 
     def _load_weights(self, name: str, config: dict[str, Any]) -> set[str]:
-        """Returns the names of the weights that the checkpoint lacks, or has in another shape."""
+        """Load the model, and return the weights that its checkpoint lacks or has misshapen."""
         library, torch = self._transformers, self._torch
         architecture, kind = (config.get("architectures") or [""])[0], config.get("model_type", "")
         # AutoModel drops a task's head, as it should, but would drop a projection too.
@@ -137,17 +140,17 @@ class Embedder(Network):
 
 
 def _pooled(output: Any) -> Any:
-    """Before transformers 5, `get_image_features` gave the tensor itself."""
+    """Return an output's embedding. Before transformers 5, `get_image_features` gave it bare."""
     if not isinstance(output, dict):
         return output
     return output.get("image_embeds", output.get("pooler_output"))
 
 
 def _is_one_row(output: Any) -> bool:
-    """A convolutional network's has the shape (1, channels, 1, 1)."""
+    """Return whether the shape is (1, width), or (1, channels, 1, 1) as a CNN's is."""
     shape = tuple(getattr(output, "shape", ()))
     return len(shape) in (2, 4) and shape[0] == 1 and shape[2:] in ((), (1, 1))
 
 
-def _is_sound(output: Any) -> bool:
+def _is_finite_row(output: Any) -> bool:
     return _is_one_row(output) and bool(output.isfinite().all())

@@ -15,7 +15,10 @@ _SOFTENING = np.float32(0.2)
 
 
 def gist(picture: Picture, orientations: tuple[int, ...] = (8, 8, 4), grid: int = 1) -> Array:
-    """`orientations` gives the number of filters at each scale, from fine to coarse."""
+    """Return the GIST descriptor, of shape (sum(orientations) * grid²,).
+
+    `orientations` gives the number of filters at each scale, from fine to coarse.
+    """
     spectrum = picture.shared("gist spectrum", lambda: _spectrum(picture.grey(_SIDE, _SIDE)))
     energies = []
     for scale, count in enumerate(orientations):
@@ -49,7 +52,7 @@ def _low_pass() -> Array:
 
 @cache
 def _filters(scale: int, count: int) -> tuple[Array, Array, Array]:
-    """Each filter on the square of frequencies around its peak, and where those squares lie.
+    """Return each Gabor filter on the square of frequencies around its peak, and the squares.
 
     Moving a band changes only the phase of its response, so a small transform gives its energy.
     """
@@ -67,7 +70,7 @@ def _filters(scale: int, count: int) -> tuple[Array, Array, Array]:
 
 @cache
 def _pooling(side: int, grid: int) -> Array:
-    """Averages each cell of the grid along one axis, leaving out the margin."""
+    """Return the matrix that averages each grid cell along one axis, without the margin."""
     places = (np.arange(side) + 0.5) * _PADDED / side - _MARGIN
     inside = np.floor(places / _SIDE * grid) == np.arange(grid)[:, None]
     return np.asarray(inside / inside.sum(axis=1, keepdims=True), np.float32)

@@ -16,7 +16,7 @@ _TINY = 1e-10
 
 
 def phog(picture: Picture, levels: int = 2) -> Array:
-    """Over the whole image, its quarters, and so on."""
+    """Return the orientation histograms of the whole image, its quarters, and so on, joined."""
     finest = 2 ** (levels - 1)
     cells = cell_histograms(picture.grey_within(256), finest, finest, _PHOG_ORIENTATIONS)
     pyramid = [
@@ -27,7 +27,10 @@ def phog(picture: Picture, levels: int = 2) -> Array:
 
 
 def hog(picture: Picture, size: tuple[int, int, int]) -> Array:
-    """Overlapping blocks of 2 x 2 cells, normalised by L2-Hys."""
+    """Return HOG as a vector: overlapping blocks of 2 x 2 cells, normalised by L2-Hys.
+
+    `size` is the height and width to which the image is resized, and the side of a cell.
+    """
     height, width, cell = size
     grey = picture.grey(height, width)
     cells = cell_histograms(grey, height // cell, width // cell, HOG_ORIENTATIONS) / cell**2
@@ -44,7 +47,7 @@ shoe_hog = partial(hog, size=HOG_SIZES["hog-shoes"])
 
 
 def cell_strengths(weights: Array, rows: int, columns: int) -> Array:
-    """The root mean square of the weights on each cell's values in a HOG row."""
+    """Return the RMS weight of each cell, as (rows, columns), given weights on a HOG vector."""
     energy = (weights.reshape(rows - 1, columns - 1, 2, 2, -1) ** 2).mean(axis=4)
     total, cover = np.zeros((2, rows, columns))
     for down, right in np.ndindex(2, 2):
@@ -55,7 +58,10 @@ def cell_strengths(weights: Array, rows: int, columns: int) -> Array:
 
 
 def cell_histograms(grey: Array, rows: int, columns: int, orientations: int) -> Array:
-    """Gradient magnitude by cell and unsigned orientation."""
+    """Sum the gradient magnitudes of `grey` (height, width) by cell and unsigned orientation.
+
+    The result is (rows, columns, orientations).
+    """
     edges = np.pi * np.arange(1, orientations) / orientations
     cosines, sines = (np.round(part(edges), 9).astype(np.float32) for part in (np.cos, np.sin))
     return _cell_histograms(grey, rows, columns, cosines, sines)

@@ -12,7 +12,10 @@ _SIDES = (256, 128, 64)
 
 
 def _uniform_codes() -> Array:
-    """The 58 patterns with at most two changes around the ring have a bin each; the rest share."""
+    """Return the bin of each of the 256 patterns.
+
+    The 58 with at most two changes around the ring have a bin each. The rest go in the last.
+    """
     patterns = np.arange(256)
     uniform = np.bitwise_count(patterns ^ (patterns >> 1 | (patterns & 1) << 7)) <= 2
     return np.where(uniform, np.cumsum(uniform) - 1, CODES - 1)
@@ -22,12 +25,13 @@ _CODE_OF = _uniform_codes()
 
 
 def lbp(picture: Picture) -> Array:
+    """Return the histogram of patterns, as (59,)."""
     # On whole grey levels flat areas give ties, which tell objects apart.
     return histogram(np.round(255 * picture.grey_within(_SIDES[0])), 0)
 
 
 def lbp_pyramid(picture: Picture, margin: float) -> Array:
-    """At three sizes of the image."""
+    """Return the histograms at three sizes of the image, as (177,)."""
     greys = (picture.grey_within(side) for side in _SIDES)
     return unit_sum(np.concatenate([histogram(grey, margin) for grey in greys]))
 
@@ -37,7 +41,10 @@ ltp177 = partial(lbp_pyramid, margin=8 / 255)  # the upper half of a ternary pat
 
 
 def histogram(grey: Array, margin: float) -> Array:
-    """A neighbour counts if it is at least `margin` brighter than the centre."""
+    """Return the normalised (59,) histogram of `grey` (height, width).
+
+    A neighbour sets its bit if it is at least `margin` brighter than the centre.
+    """
     counts = np.bincount(_CODE_OF, _count_patterns(grey, np.float32(margin)), CODES)
     return np.asarray(counts / counts.sum())
 

@@ -18,12 +18,16 @@ WORDS = 100
 DLIB_MODEL = "/usr/share/dlib/shape_predictor_68_face_landmarks.dat"
 
 _SIDE, _STEP = 192, 3
-_RADIUS = 0.12  # of a part, as a share of the landmarks' extent
+_RADIUS = 0.12  # of a part, as a fraction of the landmarks' extent
 _ONE_AT_A_TIME = threading.Lock()  # dlib's detector keeps state
 
 
 def parts(picture: Picture, codebook: Array, landmarks: Array) -> Array:
-    """`landmarks` are x and y as shares of the width and height."""
+    """Return a histogram of visual words around each landmark, as (points * WORDS,).
+
+    `codebook` is (WORDS, 128). `landmarks` (points, 2) are x and y, as fractions of the width and
+    height.
+    """
     grey = picture.grey_within(_SIDE)
     descriptors, centres = dense_sift(grey, _STEP)
     size = np.array(grey.shape[::-1])
@@ -34,19 +38,21 @@ def parts(picture: Picture, codebook: Array, landmarks: Array) -> Array:
 
 
 def find_landmarks(picture: Picture, model: str) -> Array:
-    """Those of the largest face. Where none is found, the image is taken to be one."""
+    """Return the (points, 2) landmarks of the largest face, in the form that `parts` takes.
+
+    Where dlib finds no face, the whole image is taken to be one.
+    """
     grey = np.round(255 * np.clip(picture.grey_within(256), 0, 1)).astype(np.uint8)
     height, width = grey.shape
     with _ONE_AT_A_TIME:
         dlib, detect, predict = _load(model)
         faces = detect(grey) or [dlib.rectangle(0, 0, width - 1, height - 1)]
         shape = predict(grey, max(faces, key=lambda face: face.area()))
-    return np.array(
-        [((point.x + 0.5) / width, (point.y + 0.5) / height) for point in shape.parts()]
-    )
+    return np.array([((at.x + 0.5) / width, (at.y + 0.5) / height) for at in shape.parts()])
 
 
 def detector_digest(model: str) -> str:
+    """Return the hash of a dlib shape predictor's file, after checking that it loads."""
     with _ONE_AT_A_TIME:
         _load(model)  # says what is missing
     return hashlib.sha256(Path(model).read_bytes()).hexdigest()

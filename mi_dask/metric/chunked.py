@@ -1,4 +1,4 @@
-"""The exact solver: every block of rows adds its share to the scatter."""
+"""The exact solver, in which every block of rows adds its partial sum to the scatter."""
 
 import numpy as np
 from scipy import sparse
@@ -7,7 +7,17 @@ from mi_dask.numeric import Array, gram
 
 
 def residuals_of(target: Array, pool: Array, places: Array, weights: Array) -> Array:
-    """R = Y - WY for a block, whose neighbours' target rows are ``pool[places]``."""
+    """Return the residuals R = Y - WY of a block, in the shape of `target`.
+
+    Parameters
+    ----------
+    target : ndarray of shape (n, width)
+    pool : ndarray of shape (m, width)
+        The target rows of the block's neighbours.
+    places : ndarray of shape (n, k or more)
+        Each neighbour's index in `pool`.
+    weights : ndarray of shape (n, k)
+    """
     rows, k = weights.shape
     starts = np.arange(0, rows * k + 1, k)
     links = weights.astype(pool.dtype).ravel()  # or the whole pool would be converted
@@ -17,4 +27,5 @@ def residuals_of(target: Array, pool: Array, places: Array, weights: Array) -> A
 
 
 def scatter_of(target: Array, residuals: Array) -> Array:
+    """Return RᵀR and YᵀY as (2, width, width), given a block's two (n, width) arrays."""
     return np.stack([gram(residuals), gram(target)])

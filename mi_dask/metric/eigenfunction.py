@@ -1,4 +1,4 @@
-"""The solver without a graph (Fergus, Weiss and Torralba 2009).
+"""The eigenfunction solver (Fergus, Weiss and Torralba 2009), which needs no graph.
 
 It takes the source's principal axes as independent. The graph Laplacian's smoothest
 eigenvectors are then functions of one axis each, which a histogram of that axis determines.
@@ -21,6 +21,8 @@ _NEGLIGIBLE = 1e-10
 
 @dataclass(frozen=True)
 class Eigenfunctions:
+    """The smoothest eigenfunctions of the Laplacian, each along one principal axis."""
+
     mean: Array  # (width,)
     axes: Array  # (width, axes) principal axes, each divided by its deviation
     axis_of: Array  # (functions,)
@@ -28,7 +30,7 @@ class Eigenfunctions:
     roughness: Array  # (functions,) the Laplacian's eigenvalues, ascending
 
     def at(self, source: Array) -> Array:
-        """Every function at every row: U."""
+        """Return U (n, functions), the value of every function at the rows `source` (n, width)."""
         coordinates = self.axes.T @ (source - self.mean).T
         columns = np.empty((len(self.values), len(source)))
         for column, axis, values in zip(columns, self.axis_of, self.values, strict=True):
@@ -36,13 +38,20 @@ class Eigenfunctions:
         return columns.T
 
     def share(self, source: Array, target: Array) -> Array:
-        """A block's share of the Gram matrix of [U Y]."""
+        """Return a block's partial sum of the Gram matrix of [U Y].
+
+        `source` is (n, source width) and `target` (n, target width). The result is square, with a
+        side of functions + target width.
+        """
         return gram(np.hstack([self.at(source), target]))
 
-    def scatter(self, shares: Array) -> Array:
-        """The scatter under W ≈ U diag(1 - roughness) Uᵀ, with U made orthonormal."""
+    def scatter(self, sums: Array) -> Array:
+        """Return the (2, target width, target width) scatter, from the summed Gram matrix of [U Y].
+
+        It takes W ≈ U diag(1 - roughness) Uᵀ, with U made orthonormal.
+        """
         count = len(self.roughness)
-        own, cross, whole = shares[:count, :count], shares[:count, count:], shares[count:, count:]
+        own, cross, whole = sums[:count, :count], sums[:count, count:], sums[count:, count:]
         # Gram-Schmidt from the smoothest on, so that each function keeps its eigenvalue.
         jitter = _NEGLIGIBLE * max(np.trace(own), 1) * np.eye(count)
         loadings = np.linalg.solve(np.linalg.cholesky(own + jitter), cross)
@@ -51,7 +60,7 @@ class Eigenfunctions:
 
 
 def fit_eigenfunctions(total: Total) -> Eigenfunctions:
-    """The smoothest functions on a source, in three passes over its blocks."""
+    """Fit the smoothest eigenfunctions of a source, in three passes over its blocks."""
     sums = total(_count_and_sum)
     mean = sums[1:] / sums[0]
     variances, axes = np.linalg.eigh(total(partial(_centred_gram, mean)) / sums[0])
@@ -70,7 +79,7 @@ def fit_eigenfunctions(total: Total) -> Eigenfunctions:
 
 
 def _solve_axis(counts: Array, width: float) -> tuple[Array, Array]:
-    """Equation 2 of Fergus et al. for one axis, without its constant solution."""
+    """Solve equation 2 of Fergus et al. for one axis, and drop its constant solution."""
     density = counts / counts.sum() + _DENSITY_FLOOR / _BINS
     affinity = np.exp(-0.5 * (np.subtract.outer(_bin_centres(), _bin_centres()) / width) ** 2)
     weighted = density[:, None] * affinity * density

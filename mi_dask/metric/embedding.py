@@ -11,13 +11,14 @@ from mi_dask.numeric import Array, principal_axes, squared_distances, unit_rows,
 # MI overfits as the target's width nears the number of rows.
 WIDEST = 1000
 _KERNEL_BATCH = 4096
-_OTHER_UNITS = 1e3  # columns whose deviations differ by more were not meant to be compared
+# Columns whose deviations differ by a larger factor were not meant to be compared.
+_LARGEST_DEVIATION_RATIO = 1e3
 _LANDMARKS = 1000
 
 
 @dataclass(frozen=True)
 class Scaler:
-    """Prepares one feature: square roots for a histogram, centring, and PCA or plain scaling."""
+    """The preprocessing of one feature: square roots of a histogram, centring, scaling and PCA."""
 
     roots: bool
     mean: Array
@@ -25,6 +26,7 @@ class Scaler:
     factors: Array
 
     def __call__(self, rows: Array) -> Array:
+        """Return the preprocessed float32 rows of a feature (n, width), narrower if it has PCA."""
         centred = ((roots_of(rows) if self.roots else rows) - self.mean) * self.factors
         centred = centred.astype(np.float32)
         return centred if self.axes is None else np.asarray(centred @ self.axes)
@@ -32,7 +34,7 @@ class Scaler:
 
 @dataclass(frozen=True)
 class KernelLayer:
-    """A second metric, over a row's similarities to some training rows."""
+    """A second metric, over a row's RBF similarities to some training rows (the landmarks)."""
 
     landmarks: Array
     bandwidth: float
@@ -40,13 +42,16 @@ class KernelLayer:
     metric: Metric
 
     def embed(self, points: Array) -> Array:
+        """Map linearly embedded `points` (n, width) to (n, embedded width)."""
         batches = np.array_split(points, len(points) // _KERNEL_BATCH + 1)
-        described = (similarities(batch, self.landmarks, self.bandwidth) for batch in batches)
-        return np.concatenate([self.metric.embed(batch - self.mean) for batch in described])
+        activations = (similarities(batch, self.landmarks, self.bandwidth) for batch in batches)
+        return np.concatenate([self.metric.embed(batch - self.mean) for batch in activations])
 
 
 @dataclass(frozen=True)
 class Embedding:
+    """The scalers, the linear metric and the optional RBF layer, applied in turn."""
+
     scalers: tuple[Scaler, ...]  # one a feature
     metric: Metric
     kernel: KernelLayer | None
@@ -55,28 +60,38 @@ class Embedding:
     keeps_remainder: bool = False
 
     def __call__(self, features: Sequence[Array]) -> Array:
+        """Return the (n, embedded width) points, given one (n, width) array for each feature."""
         prepared = prepare(self.scalers, features)
         points = self.metric.embed(prepared)
         if self.keeps_remainder:
-            outside = prepared - points @ self.metric.components.T
-            return np.column_stack([points, np.linalg.norm(outside, axis=1)])
+            residuals = prepared - points @ self.metric.components.T
+            return np.column_stack([points, np.linalg.norm(residuals, axis=1)])
         return self.kernel.embed(points) if self.kernel else points
 
 
 def roots_of(histograms: Array) -> Array:
-    """Euclidean distance between these is Hellinger's between the histograms."""
-    shares = unit_sum(histograms)
-    return np.asarray(np.sign(shares) * np.sqrt(np.abs(shares)))
+    """L1-normalise histograms (n, bins), and take their square roots.
+
+    The Euclidean distance between the results is the Hellinger distance between the histograms.
+    """
+    fractions = unit_sum(histograms)
+    return np.asarray(np.sign(fractions) * np.sqrt(np.abs(fractions)))
 
 
 def prepare(scalers: Sequence[Scaler], features: Sequence[Array]) -> Array:
+    """Preprocess each (n, width) feature with its scaler, and concatenate their columns."""
     return np.hstack([scale(rows) for scale, rows in zip(scalers, features, strict=True)])
 
 
 def fit_scalers(
     features: Sequence[Array], roots: Sequence[bool], reduced_to: int | None
 ) -> tuple[Scaler, ...]:
-    """Roots have a scale of their own. Other features get their mean spread, or a spread of 1."""
+    """Fit a scaler to each (n, width) feature.
+
+    `roots` says which are histograms. Their square roots have a scale of their own. Other features
+    are scaled to the mean spread of those, or else to a spread of 1. Features wider than WIDEST are
+    reduced by PCA to `reduced_to` columns.
+    """
     rows = [roots_of(f) if root else f for f, root in zip(features, roots, strict=True)]
     wanted = np.mean([spread_of(f) for f, root in zip(rows, roots, strict=True) if root] or [1.0])
     scalers = []
@@ -92,17 +107,23 @@ def fit_scalers(
 
 
 def unit_factors(rows: Array) -> Array:
-    """Ones, unless columns come in such different units that the small ones would vanish."""
+    """Return (width,) factors that standardise the columns of `rows` (n, width), if needed.
+
+    They are all 1, unless columns come in such different units that the small ones would vanish.
+    """
     deviations = rows.std(axis=0, dtype=np.float64)
     varying = deviations[deviations > 1e-12 * np.abs(rows).max(axis=0)]
     small = np.quantile(varying, 0.25, method="lower") if len(varying) else 1
-    if deviations.max() <= _OTHER_UNITS * small:
+    if deviations.max() <= _LARGEST_DEVIATION_RATIO * small:
         return np.ones(len(deviations))
     return np.asarray(1 / np.maximum(deviations, small))
 
 
 def fit_projection(features: Sequence[Array], components: int) -> Embedding:
-    """No metric at all: each feature centred and scaled to a total variance of 1, then PCA."""
+    """Fit an embedding without a learned metric to some (n, width) features.
+
+    Each feature is centred and scaled to a total variance of 1. Then PCA reduces them together.
+    """
     scalers = tuple(
         Scaler(False, rows.mean(axis=0, dtype=np.float64), None, np.array([1 / spread_of(rows)]))
         for rows in features
@@ -113,22 +134,28 @@ def fit_projection(features: Sequence[Array], components: int) -> Embedding:
 
 
 def spread_of(rows: Array) -> float:
-    """The root of the total variance, or 1 if there is none."""
+    """Return the square root of the total variance, or 1 if there is none."""
     return float(np.sqrt(rows.var(axis=0, dtype=np.float64).sum())) or 1.0
 
 
 def join_source(features: Sequence[Array], unit_length: bool) -> Array:
-    """Source features side by side. Scaling a single column to length 1 would leave a sign."""
+    """Concatenate (n, width) source features, each L2-normalised if `unit_length` is set.
+
+    A single column is left as it is, since normalising it would leave only a sign.
+    """
     return np.hstack([unit_rows(f) if unit_length and f.shape[1] > 1 else f for f in features])
 
 
 def choose_landmarks(points: Array, rng: np.random.Generator) -> tuple[Array, float]:
-    """Some of `points`, and the bandwidth that suits them: half their mean squared distance."""
+    """Return a random sample of `points` (n, width), and the RBF bandwidth that suits it.
+
+    The bandwidth is half the sample's mean squared distance.
+    """
     landmarks = points[np.sort(rng.permutation(len(points))[:_LANDMARKS])]
     return landmarks, spread_of(landmarks) ** 2
 
 
 def similarities(points: Array, landmarks: Array, bandwidth: float) -> Array:
-    return np.asarray(
-        np.exp(squared_distances(points, landmarks.astype(points.dtype)) / -bandwidth)
-    )
+    """Return the (n, m) RBF kernel between `points` (n, width) and `landmarks` (m, width)."""
+    squared = squared_distances(points, landmarks.astype(points.dtype))
+    return np.asarray(np.exp(squared / -bandwidth))

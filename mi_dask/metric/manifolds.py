@@ -22,14 +22,17 @@ class Edges(NamedTuple):
 
 
 def reads_source(manifold: Callable[[Edges], Array]) -> bool:
-    """Found by trying it on one edge."""
+    """Return whether a weighting needs the source rows, by trying it on one edge."""
     source = cache(lambda: (np.zeros((1, 1)), np.ones((1, 1)), np.zeros((1, 1), int)))
     manifold(Edges(np.ones((1, 1), np.float32), 1.0, source))
     return bool(source.cache_info().misses)
 
 
 def heat_weights(edges: Edges) -> Array:
-    """Laplacian eigenmaps (Belkin and Niyogi 2003): a Gaussian of the distance."""
+    """Return (rows, k) weights that are a Gaussian of the distance.
+
+    These are the heat weights of Laplacian eigenmaps (Belkin and Niyogi 2003).
+    """
     # Measuring from the nearest changes no ratio, and keeps an outlier's row from underflowing.
     excess = edges.squared.astype(np.float64) - edges.squared.min(axis=1, keepdims=True)
     weights: Array = np.exp(-excess / (edges.mean_squared or 1.0))
@@ -38,7 +41,10 @@ def heat_weights(edges: Edges) -> Array:
 
 
 def reconstruction_weights(edges: Edges) -> Array:
-    """Locally linear embedding (Roweis and Saul 2000): rebuild each row from its neighbours."""
+    """Return the (rows, k) weights that best rebuild each row from its neighbours.
+
+    These are the weights of locally linear embedding (Roweis and Saul 2000).
+    """
     rows, pool, places = edges.source()
     k = edges.squared.shape[1]
     weights = np.empty(edges.squared.shape)

@@ -1,4 +1,4 @@
-"""Fitting in memory, with whatever the user left open chosen on held-out rows."""
+"""Model selection in memory: cross-validation chooses the settings that the user left open."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from mi_dask.metric.embedding import (
     similarities,
 )
 from mi_dask.metric.solve import SCALINGS, UNLEARNED, Eigenproblem, Metric, solve
-from mi_dask.metric.teacher import Fold, Options, Teacher, chance, judge, neighbor_counts
+from mi_dask.metric.teacher import Fold, Options, Teacher, judge, neighbor_counts, std_error
 from mi_dask.numeric import Array
 
 _RIDGES = (0.01, 0.1, 1.0, 0.001)
@@ -28,6 +28,8 @@ _KERNEL_WIDTH = 128  # further directions have almost no weight
 
 
 class Choice(NamedTuple):
+    """The hyperparameters of one candidate metric."""
+
     neighbors: int | None  # None where there is no graph
     scaling: str
     ridge: float
@@ -41,15 +43,20 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
+    """The chosen candidate, and the cross-validated score of each that was tried."""
+
     choice: Choice
-    scores: dict[Choice, float]  # empty if there were too few rows to judge
+    scores: dict[Choice, float]  # empty if there were too few rows to hold any out
 
     def best_score(self, method: str) -> float | None:
         return max((s for c, s in self.scores.items() if c.method == method), default=None)
 
 
 def select(target: Array, folds: Sequence[Fold], options: Options, method: str | None) -> Selection:
-    """The best settings for a centred target. Without a `method`, the better of the two."""
+    """Choose the best settings for a centred `target` (n, width).
+
+    `method` is "mi", "mi-kernel", or None for the better of the two.
+    """
     chunked = options.solver == "chunked"
     counts: list[int | None] = (
         [*neighbor_counts(options.neighbors, len(target))] if chunked else [None]
@@ -62,16 +69,14 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     def linear_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
         problems = {k: Eigenproblem(fold.teacher.scatter(target[fold.known], k)) for k in counts}
         for choice in unlearned + linear:
-            yield (
-                choice,
-                problems[choice.neighbors].metric(choice.scaling, choice.ridge).embed(target),
-            )
+            metric = problems[choice.neighbors].metric(choice.scaling, choice.ridge)
+            yield choice, metric.embed(target)
 
     scores = judge(folds, linear_points)
 
     def best(choices: Sequence[Choice]) -> Choice:
-        """The first is the usual setting, which another must beat by more than chance."""
-        return max(choices, key=lambda c: scores.get(c, 0) + (c == choices[0]) * chance(folds))
+        """Return the first choice, the usual one, unless another wins by a standard error."""
+        return max(choices, key=lambda c: scores.get(c, 0) + (c == choices[0]) * std_error(folds))
 
     best_linear = best([*unlearned, best(linear)])
     if method == "mi":
@@ -84,10 +89,8 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
     def kernel_points(fold: Fold) -> Iterator[tuple[Choice, Array]]:
         points = fit_linear(target[fold.known], fold.teacher, first).embed(target)
         for choice in kernels:
-            yield (
-                choice,
-                fit_kernel(points[fold.known], fold.teacher, choice, options).embed(points),
-            )
+            kernel = fit_kernel(points[fold.known], fold.teacher, choice, options)
+            yield choice, kernel.embed(points)
 
     scores |= judge(folds, kernel_points)
     return Selection(best(kernels) if method else best([best_linear, best(kernels)]), scores)
@@ -96,7 +99,10 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
 def select_scalers(
     features: Sequence[Array], roots: Sequence[bool | None], folds: Sequence[Fold], options: Options
 ) -> tuple[Scaler, ...]:
-    """`roots` says which features are histograms. Held-out rows decide where it is None."""
+    """Fit scalers to (n, width) features, choosing square roots and the PCA width.
+
+    `roots` says which features are histograms. Held-out rows decide where it is None.
+    """
     possible = [
         bool((f >= 0).all()) if r is None else r for f, r in zip(features, roots, strict=True)
     ]
@@ -111,15 +117,16 @@ def select_scalers(
 
 
 def fit_linear(target: Array, teacher: Teacher, choice: Choice) -> Metric:
+    """Fit the linear metric to a centred `target` (n, width)."""
     return solve(teacher.scatter(target, choice.neighbors), choice.scaling, choice.ridge)
 
 
 def fit_kernel(points: Array, teacher: Teacher, choice: Choice, options: Options) -> KernelLayer:
-    """Metric Imitation again, on the similarities between linearly embedded `points`."""
+    """Fit Metric Imitation again, to the RBF similarities of embedded `points` (n, width)."""
     landmarks, bandwidth = choose_landmarks(points, np.random.default_rng(options.seed))
-    described = similarities(points, landmarks, bandwidth)
-    mean = described.mean(axis=0)
-    scatter = teacher.scatter(described - mean, choice.kernel_neighbors)
+    activations = similarities(points, landmarks, bandwidth)
+    mean = activations.mean(axis=0)
+    scatter = teacher.scatter(activations - mean, choice.kernel_neighbors)
     metric = solve(scatter, "weighted", choice.kernel_ridge or 0)
     metric = replace(metric, components=metric.components[:, :_KERNEL_WIDTH])
     return KernelLayer(landmarks, bandwidth, mean, metric)
@@ -128,6 +135,7 @@ def fit_kernel(points: Array, teacher: Teacher, choice: Choice, options: Options
 def fit_layers(
     target: Array, teacher: Teacher, choice: Choice, options: Options
 ) -> tuple[Metric, KernelLayer | None]:
+    """Fit the linear metric to a centred `target` (n, width), and the RBF layer if chosen."""
     metric = fit_linear(target, teacher, choice)
     if choice.method == "mi":
         return metric, None

@@ -1,4 +1,4 @@
-"""From a scatter to a metric: the eigenproblem, and the scaling that the paper leaves open."""
+"""The generalised eigenproblem of Metric Imitation, and the scaling that the paper leaves open."""
 
 from dataclasses import dataclass
 
@@ -15,36 +15,38 @@ _SMALLEST_EIGENVALUE = 1e-6  # caps the weight of a direction that neighbours pr
 
 @dataclass(frozen=True)
 class Metric:
-    """The Euclidean distance between embedded rows."""
+    """A learned linear map. The metric is the Euclidean distance between its embedded rows."""
 
     components: Array  # (target width, embedded width)
     eigenvalues: Array  # ascending; small where source neighbours agree, near 1 for noise
     unit_length: bool
 
     def embed(self, target: Array) -> Array:
+        """Map `target` (n, target width) to (n, embedded width)."""
         embedded: Array = target @ self.components.astype(target.dtype)
         return unit_rows(embedded) if self.unit_length else embedded
 
 
 class Eigenproblem:
-    """RᵀR a = λ YᵀY a, within the subspace that the target spans. Its metrics share their work."""
+    """The problem RᵀR a = λ YᵀY a, within the subspace that the target spans.
+
+    It takes a (2, width, width) scatter. Metrics of different scalings and ridges reuse its work.
+    """
 
     def __init__(self, scatter: Array) -> None:
         energies, axes = np.linalg.eigh(scatter[1])
         spanned = energies > _NEGLIGIBLE * energies[-1]
-        self._energies, self._axes, self._mean = (
-            energies[spanned],
-            axes[:, spanned],
-            energies.mean(),
-        )
-        self._remainder = self._axes.T @ scatter[0] @ self._axes
+        self._energies, self._axes = energies[spanned], axes[:, spanned]
+        self._mean = energies.mean()
+        self._residual_scatter = self._axes.T @ scatter[0] @ self._axes
         self._solutions: dict[float, tuple[Array, Array]] = {}
 
     def metric(self, scaling: str, ridge: float) -> Metric:
-        """The usual normalisation, AᵀYᵀYA = I, is plain whitening whatever the graph says.
+        """Return the metric with this scaling of the eigenvectors, and this ridge.
 
-        So `unit` gives every eigenvector length 1, and `weighted` stretches each by
-        sqrt(1/λ - 1), its signal over its noise, and puts embedded rows on the unit sphere.
+        The usual normalisation, AᵀYᵀYA = I, is plain whitening whatever the graph says. So `unit`
+        gives every eigenvector length 1. `weighted` stretches each by sqrt(1/λ - 1), its signal
+        over its noise, and puts embedded rows on the unit sphere.
         """
         if not len(self._energies):
             return Metric(np.eye(len(self._axes)), np.ones(1), unit_length=False)
@@ -64,7 +66,7 @@ class Eigenproblem:
         # On YᵀY alone, the ridge would make directions without any energy look like the best.
         added = ridge * self._mean
         whitening = 1 / np.sqrt(self._energies + added)
-        regular = self._remainder + added * np.eye(len(whitening))
+        regular = self._residual_scatter + added * np.eye(len(whitening))
         eigenvalues, rotation = np.linalg.eigh(whitening[:, None] * regular * whitening)
         vectors = (self._axes * whitening) @ rotation
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(eigenvalues))])
@@ -72,4 +74,5 @@ class Eigenproblem:
 
 
 def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
+    """Return the metric of a (2, width, width) scatter."""
     return Eigenproblem(scatter).metric(scaling, ridge)

@@ -1,4 +1,4 @@
-"""What a source in memory has to teach, and how much of it a metric keeps on held-out rows."""
+"""The source as a teacher in memory, and the cross-validation of metrics against it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -18,7 +18,7 @@ from mi_dask.neighbors.precision import FEW_CROWDED, check_range, crowded_share,
 from mi_dask.numeric import Array, gram, in_memory
 from mi_dask.registry import MANIFOLDS, find
 
-# Judging by many neighbours favours metrics that lose small groups, such as one object's views.
+# Scoring by many neighbours favours metrics that lose small groups, such as one object's views.
 JUDGED_NEIGHBORS = 3
 FEWEST_JUDGED, MOST_JUDGED = 30, 6000  # rows
 
@@ -31,7 +31,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 @dataclass(frozen=True)
 class Options:
-    """None, and the scaling "auto", leave a choice open."""
+    """The settings of Metric Imitation. None, and the scaling "auto", leave a choice open."""
 
     neighbors: int | None = None
     scaling: str = "auto"
@@ -44,12 +44,15 @@ class Options:
 
 
 def neighbor_counts(asked: int | None, rows: int) -> list[int]:
-    """The numbers of neighbours to try, the default first."""
+    """Return the numbers of neighbours to try, the default first."""
     return list(dict.fromkeys(min(k, rows - 1) for k in ([asked] if asked else _NEIGHBORS)))
 
 
 class Teacher:
-    """Gives the scatter of any target. The work on the source is done once, when needed."""
+    """A `source` (n, width) that can give the scatter of any target with the same rows.
+
+    The work on the source is done once, when it is first needed.
+    """
 
     def __init__(self, source: Array, options: Options) -> None:
         self.source, self._options = source, options
@@ -62,7 +65,10 @@ class Teacher:
         return build_graph(self.source, k, self._options.graph, rng, self._options.recall)[0]
 
     def scatter(self, target: Array, neighbors: int | None) -> Array:
-        """Of a centred target: over the graph or, without `neighbors`, the eigenfunctions."""
+        """Return the (2, width, width) scatter of a centred `target` (n, width).
+
+        It uses the graph with so many `neighbors`, or the eigenfunctions if that is None.
+        """
         if neighbors is None:
             return self._functions.scatter(self._functions.share(self.source, target))
         residuals = residuals_of(target, target, self.graph.indices, self._weights(neighbors))
@@ -79,16 +85,19 @@ class Teacher:
 
 
 class Fold(NamedTuple):
+    """One split of the cross-validation, into the indices of `known` and of `held`-out rows."""
+
     known: Array
     teacher: Teacher  # of the known rows alone
     held: Array
-    truth: Array  # the held rows' nearest among all
+    ground_truth: Array  # (held, JUDGED_NEIGHBORS) their nearest source rows among all
 
 
 def compact(source: Array) -> Array:
-    """The same neighbours in float32, and in no more columns than there are rows.
+    """Return `source` (n, width) in a cheaper form that has the same neighbours.
 
-    Rows that need float64 to tell their neighbours apart keep it.
+    It is in float32, and a very wide one is reduced to n columns. Rows that need float64 to tell
+    their neighbours apart keep it.
     """
     middle, typical = middle_of(source)
     ranges = source.max(axis=0) - source.min(axis=0)
@@ -105,36 +114,40 @@ def compact(source: Array) -> Array:
 
 
 def make_folds(source: Array, options: Options) -> list[Fold]:
-    """As many folds as give a steady score; none if rows are too few to spare any."""
+    """Split `source` (n, width) into as many folds as a steady score needs.
+
+    There are none if the rows are too few to hold any out.
+    """
     if len(source) < FEWEST_JUDGED:
         return []
     order = np.random.default_rng(options.seed).permutation(len(source))
     folds = []
     for held in np.array_split(order, _FOLDS)[: -(-_ENOUGH_HELD_OUT * _FOLDS // len(source))]:
         known = np.setdiff1d(order, held)
-        folds.append(Fold(known, Teacher(source[known], options), held, _leading(source, held)))
+        folds.append(Fold(known, Teacher(source[known], options), held, _nearest_to(source, held)))
     return folds
 
 
 def judge(
     folds: Iterable[Fold], candidates: Callable[[Fold], Iterable[tuple[_Key, Array]]]
 ) -> dict[_Key, float]:
-    """The share of held-out rows' nearest source neighbours that each candidate keeps.
+    """Return each candidate's recall of the held-out rows' nearest source neighbours.
 
     A candidate learns from a fold's known rows, and embeds all rows.
     """
-    kept: dict[_Key, list[float]] = defaultdict(list)
+    recalls: dict[_Key, list[float]] = defaultdict(list)
     for fold in folds:
         for key, points in candidates(fold):
-            found = _leading(points.astype(np.float32, copy=False), fold.held)
-            kept[key].append((fold.truth[:, :, None] == found[:, None, :]).any(axis=2).mean())
-    return {key: float(np.mean(shares)) for key, shares in kept.items()}
+            found = _nearest_to(points.astype(np.float32, copy=False), fold.held)
+            hits = fold.ground_truth[:, :, None] == found[:, None, :]
+            recalls[key].append(hits.any(axis=2).mean())
+    return {key: float(np.mean(by_fold)) for key, by_fold in recalls.items()}
 
 
-def chance(folds: Sequence[Fold]) -> float:
-    """About one standard error of the difference between two candidates' scores."""
+def std_error(folds: Sequence[Fold]) -> float:
+    """Return about one standard error of the difference between two candidates' scores."""
     return float(0.25 / np.sqrt(sum(len(fold.held) for fold in folds) or 1))
 
 
-def _leading(rows: Array, held: Array) -> Array:
+def _nearest_to(rows: Array, held: Array) -> Array:
     return nearest(rows[held], rows, JUDGED_NEIGHBORS, own_indices=held).indices

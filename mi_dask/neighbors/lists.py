@@ -1,4 +1,4 @@
-"""Sorted neighbour lists, and the compiled loops that fill and merge them."""
+"""Sorted k-nearest-neighbour lists, and the compiled loops that fill and merge them."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from mi_dask.simd import LANES, at_least, element, load, multiply_add, prefetch,
 MISSING = -1
 
 _ROWS = 6  # in a tile of registers
-_FEW = 4  # queries, which would leave most lanes idle
+_FEW_QUERIES = 4  # queries, which would leave most lanes idle
 _ROW_TILE = 170 * _ROWS  # that share an origin
 _FETCHED_AHEAD = 128  # values of a row
 _LAST_KEY = np.iinfo(np.int64).max
@@ -22,9 +22,9 @@ _UNDERFLOW = np.float32(1e-35)  # the same, for products so small that they lose
 
 
 class Neighbors(NamedTuple):
-    """Each query's neighbours, nearest first. Equal distances go by the lower index.
+    """Each query's neighbours, nearest first, with ties broken by the lower index.
 
-    Rows are measured in the type of `squared`.
+    Distances are computed in the type of `squared`.
     """
 
     indices: Array  # (queries, k) int32, MISSING where none is known yet
@@ -32,13 +32,15 @@ class Neighbors(NamedTuple):
 
     @classmethod
     def empty(cls, queries: int, k: int, dtype: DTypeLike = np.float32) -> "Neighbors":
+        """Return (queries, k) lists in which every entry is MISSING."""
         return cls(np.full((queries, k), MISSING, np.int32), np.full((queries, k), np.inf, dtype))
 
     def of(self, queries: Array | slice) -> "Neighbors":
+        """Return the lists of some of the queries."""
         return Neighbors(self.indices[queries], self.squared[queries])
 
     def gaps(self) -> Array:
-        """The queries whose lists are not full."""
+        """Return the indices of the queries whose lists are not full."""
         return np.flatnonzero((self.indices[:, -1:] == MISSING).any(axis=1))
 
     def scan(
@@ -51,10 +53,20 @@ class Neighbors(NamedTuple):
         own_indices: Array | None = None,
         sign_invariant: bool = False,
     ) -> None:
-        """Offer `rows`, numbered from `first_index`, to the queries. Offer each row once.
+        """Compare the queries with all `rows` by brute force, and update the lists in place.
 
-        Only the queries listed in `among` take part. None is given its entry of
-        `own_indices`. With `signless`, x and -x are one point.
+        Parameters
+        ----------
+        queries : ndarray of shape (n, width)
+            One for each list.
+        rows : ndarray of shape (m, width)
+            They are numbered from `first_index`. No list may be given the same row twice.
+        among : ndarray of shape (some,), optional
+            The indices of the only queries that take part.
+        own_indices : ndarray of shape (n,), optional
+            The row that each query must not find.
+        sign_invariant : bool
+            Whether x and -x count as one point.
         """
         if not self.indices.size:
             return
@@ -74,7 +86,7 @@ class Neighbors(NamedTuple):
         )
 
     def merge(self, other: "Neighbors", positions: Array | None = None) -> None:
-        """Keep the best of both, with the lists of `other` going to those at `positions`."""
+        """Merge the lists of `other` into those at `positions`, keeping the nearest of both."""
         if not self.indices.size:
             return
         if positions is None:
@@ -88,13 +100,26 @@ class Neighbors(NamedTuple):
         )
 
     def offer(self, rows: Array, queries: Array, candidates: Array) -> None:
-        """Measure the `candidates` of some of the `rows`, but not itself, repeats and gaps."""
-        measure = _measure if self.squared.dtype == np.float32 else _measure_plainly
-        measure(*self, self._packed(rows), packed(queries, np.int64), packed(candidates, np.int32))
+        """Compute exact distances to candidates, and update the lists in place.
+
+        Parameters
+        ----------
+        rows : ndarray of shape (n, width)
+            One for each list.
+        queries : ndarray of shape (some,)
+            The indices of the rows whose lists are updated.
+        candidates : ndarray of shape (some, length)
+            Indices of rows. The query itself, repeats and MISSING are skipped.
+        """
+        rerank = _rerank if self.squared.dtype == np.float32 else _rerank_float64
+        rerank(*self, self._packed(rows), packed(queries, np.int64), packed(candidates, np.int32))
 
     def reciprocate(self, order: Array) -> None:
-        """Offer each row to its neighbours. An `order` in which near rows follow is faster."""
-        _reciprocate(*self, packed(order, np.int64))
+        """Add reverse edges: make each row a candidate for the lists of its neighbours.
+
+        It is faster if near rows follow each other in `order`, a permutation of the rows.
+        """
+        _add_reverse_edges(*self, packed(order, np.int64))
 
     def _packed(self, values: Array) -> Array:
         return packed(values, self.squared.dtype.type)
@@ -104,8 +129,8 @@ class Neighbors(NamedTuple):
 def _distance(a: Array, b: Array, sign: np.float32) -> Any:
     total = np.float32(0)  # numba widens it for float64 rows
     for axis in range(len(a)):
-        gap = a[axis] - sign * b[axis]
-        total += gap * gap
+        difference = a[axis] - sign * b[axis]
+        total += difference * difference
     return total
 
 
@@ -127,7 +152,7 @@ def _insert(indices: Array, squared: Array, query: int, index: int, distance: An
 
 
 @inlined
-def _holds(indices: Array, query: int, index: int) -> bool:
+def _contains(indices: Array, query: int, index: int) -> bool:
     hits = 0
     for place in range(indices.shape[1]):
         hits += indices[query, place] == index
@@ -148,25 +173,23 @@ def _merge(
             index, distance = new_indices[source, place], new_squared[source, place]
             if index == MISSING or distance > squared[query, -1]:
                 continue
-            if not _holds(indices, query, index):
+            if not _contains(indices, query, index):
                 _insert(indices, squared, query, index, distance)
 
 
 @compiled
-def _reciprocate(indices: Array, squared: Array, order: Array) -> None:
+def _add_reverse_edges(indices: Array, squared: Array, order: Array) -> None:
     limits = squared[:, -1].copy()
     for row in order:
         for place, other in enumerate(indices[row]):
             distance = squared[row, place]
-            if other != MISSING and distance < limits[other] and not _holds(indices, other, row):
+            if other != MISSING and distance < limits[other] and not _contains(indices, other, row):
                 _insert(indices, squared, other, row, distance)
                 limits[other] = squared[other, -1]
 
 
 @compiled
-def _measure(
-    indices: Array, squared: Array, rows: Array, queries: Array, candidates: Array
-) -> None:
+def _rerank(indices: Array, squared: Array, rows: Array, queries: Array, candidates: Array) -> None:
     keys, ordered = np.zeros((2, candidates.shape[1] + -candidates.shape[1] % 16), np.int64)
     distances = np.empty(1, np.float32)
     bits, width = distances.view(np.int32), rows.shape[1]
@@ -176,7 +199,7 @@ def _measure(
                 prefetch(rows, index * width + axis)
         count, is_new = 0, indices[query, 0] == MISSING
         for index in candidates[number]:
-            if index >= 0 and index != query and (is_new or not _holds(indices, query, index)):
+            if index >= 0 and index != query and (is_new or not _contains(indices, query, index)):
                 distances[0] = _distance(rows[query], rows[index], np.float32(1))
                 keys[count] = np.int64(bits[0]) << 32 | index  # sorts as the pair does
                 count += 1
@@ -199,20 +222,20 @@ def _measure(
 
 
 @compiled
-def _measure_plainly(
+def _rerank_float64(
     indices: Array, squared: Array, rows: Array, queries: Array, candidates: Array
 ) -> None:
-    """A float64 distance and an index do not fit one key."""
+    """Do as `_rerank` does, without its sort keys, which cannot hold a float64 and an index."""
     for number, query in enumerate(queries):
         for index in candidates[number]:
-            if index >= 0 and index != query and not _holds(indices, query, index):
+            if index >= 0 and index != query and not _contains(indices, query, index):
                 distance = _distance(rows[query], rows[index], np.float32(1))
                 _insert(indices, squared, query, index, distance)
 
 
 @inlined
 def _shift(row: Array, origin: Array, out: Array) -> np.float32:
-    """Write ``row - origin`` and return a lower bound of half its squared length."""
+    """Write ``row - origin`` to `out`, and return a lower bound of half its squared norm."""
     total = np.float32(0)
     for axis in range(len(row)):
         value = np.float32(row[axis] - origin[axis])
@@ -232,12 +255,12 @@ def _scan(
     first_index: int,
     sign_invariant: bool,
 ) -> None:
-    """Products rule out most rows, and plain differences measure the rest.
+    """Rule out most rows by dot products, and measure the rest by exact differences.
 
-    So the lists depend neither on the products' rounding nor on how queries are batched. A lane
-    holds a query, which spares a transposed copy of the rows.
+    So the lists depend neither on the products' rounding nor on how queries are batched. A SIMD
+    lane holds a query, which spares a transposed copy of the rows.
     """
-    if len(among) <= _FEW and not sign_invariant:
+    if len(among) <= _FEW_QUERIES and not sign_invariant:
         for query in among:
             for j in range(len(rows)):
                 distance = _distance(queries[query], rows[j], np.float32(1))
@@ -245,82 +268,83 @@ def _scan(
                 if distance <= squared[query, -1] and not is_own:
                     _insert(indices, squared, query, first_index + j, distance)
         return
-    width, room = rows.shape[1], min(len(rows), _ROW_TILE) + _ROWS
-    row_tile, row_halves = np.zeros((room, width), np.float32), np.zeros(room, np.float32)
+    width, capacity = rows.shape[1], min(len(rows), _ROW_TILE) + _ROWS
+    row_tile, row_half_norms = (
+        np.zeros((capacity, width), np.float32),
+        np.zeros(capacity, np.float32),
+    )
     panel, products = simd.scratch(width, LANES).ravel(), simd.scratch(_ROWS, LANES).ravel()
-    halves, bounds = np.empty(LANES, np.float32), simd.scratch(1, LANES).ravel()
+    half_norms, bounds = np.empty(LANES, np.float32), simd.scratch(1, LANES).ravel()
     origin, shifted = np.zeros(width, rows.dtype), np.empty(width, np.float32)
     for row_start in range(0, len(rows), _ROW_TILE):
         tile = rows[row_start : row_start + _ROW_TILE]
         if not sign_invariant:
             origin = tile[0]  # products around a near origin lose fewer digits
         for j in range(len(tile)):
-            row_halves[j] = _shift(tile[j], origin, row_tile[j])
+            row_half_norms[j] = _shift(tile[j], origin, row_tile[j])
         for query_start in range(0, len(among), LANES):
             batch = among[query_start : query_start + LANES]
             bounds[len(batch) :] = -np.inf
             for i, query in enumerate(batch):
-                halves[i] = _shift(queries[query], origin, shifted)
-                bounds[i] = np.float32(0.5) * squared[query, -1] - halves[i]
+                half_norms[i] = _shift(queries[query], origin, shifted)
+                bounds[i] = np.float32(0.5) * squared[query, -1] - half_norms[i]
                 for axis in range(width):
                     panel[np.uint64(axis * LANES + i)] = shifted[axis]
-            _sift(
-                indices, squared, queries, batch, own_indices, panel, halves, bounds,
-                tile, first_index + row_start, row_tile, row_halves, products, sign_invariant,
+            _scan_tile(
+                indices, squared, queries, batch, own_indices, panel, half_norms, bounds,
+                tile, first_index + row_start, row_tile, row_half_norms, products, sign_invariant,
             )  # fmt: skip
 
 
 @inlined
-def _sift(
+def _scan_tile(
     indices: Array,
     squared: Array,
     queries: Array,
     batch: Array,
     own_indices: Array,
     panel: Array,
-    halves: Array,
+    half_norms: Array,
     bounds: Array,
     rows: Array,
     first_index: int,
     row_tile: Array,
-    row_halves: Array,
+    row_half_norms: Array,
     products: Array,
     sign_invariant: bool,
 ) -> None:
     in_batch = (1 << len(batch)) - 1
     for first in range(0, len(rows), _ROWS):
-        near = _multiply(panel, row_tile, row_halves, first, bounds, products, sign_invariant)
+        near = _multiply(panel, row_tile, row_half_norms, first, bounds, products, sign_invariant)
         while near:
             place = simd.lowest_bit(near)
             near &= near - 1
             j, own = first + place, load(products, place * LANES)
-            passed = _passing(own, row_halves[j], bounds, sign_invariant) & in_batch * (
-                j < len(rows)
-            )
+            passed = _passing(own, row_half_norms[j], bounds, sign_invariant)
+            passed &= in_batch * (j < len(rows))
             while passed:
                 i = simd.lowest_bit(passed)
                 passed &= passed - 1
                 query = batch[i]
                 if not len(own_indices) or own_indices[query] != first_index + j:
-                    sign = np.float32(
-                        -1 if sign_invariant and products[place * LANES + i] < 0 else 1
-                    )
+                    is_opposite = sign_invariant and products[place * LANES + i] < 0
+                    sign = np.float32(-1 if is_opposite else 1)
                     distance = _distance(queries[query], rows[j], sign)
                     _insert(indices, squared, query, first_index + j, distance)
-                    bounds[i] = np.float32(0.5) * squared[query, -1] - halves[i]
+                    bounds[i] = np.float32(0.5) * squared[query, -1] - half_norms[i]
 
 
 @inlined
 def _multiply(
     panel: Array,
     rows: Array,
-    halves: Array,
+    half_norms: Array,
     first: int,
     bounds: Array,
     out: Array,
     sign_invariant: bool,
 ) -> int:
-    """The next rows times the queries. Returns a bit for each row that may be near to any."""
+    """Multiply six rows by the queries, and return a bit for each row that may be near any."""
     width = rows.shape[1]
     a0 = a1 = a2 = a3 = a4 = a5 = splat(0)
     for axis in range(width):
@@ -334,14 +358,13 @@ def _multiply(
     near = 0
     for place, products in enumerate((a0, a1, a2, a3, a4, a5)):
         store(out, place * LANES, products)
-        near |= (
-            _passing(products, element(halves, first + place), bounds, sign_invariant) != 0
-        ) << place
+        passed = _passing(products, element(half_norms, first + place), bounds, sign_invariant)
+        near |= (passed != 0) << place
     return near
 
 
 @inlined
-def _passing(products: Any, half: float, bounds: Array, sign_invariant: bool) -> int:
-    """A bit for each query that the row may be near enough to."""
-    likeness = simd.magnitude(products) if sign_invariant else products
-    return int(at_least(load(bounds, 0), splat(half) - likeness))
+def _passing(products: Any, half_norm: float, bounds: Array, sign_invariant: bool) -> int:
+    """Return a bit for each query whose list the row may enter."""
+    similarity = simd.magnitude(products) if sign_invariant else products
+    return int(at_least(load(bounds, 0), splat(half_norm) - similarity))

@@ -1,7 +1,7 @@
-"""Search by nearest-neighbour descent (Dong, Moses and Li 2011), through pynndescent.
+"""The `nndescent` backend: NN-descent (Dong, Moses and Li 2011), through pynndescent.
 
-It starts from the graph of the cells kernel. Its own start, from random trees, takes five rounds
-to reach what this reaches in one.
+It starts from the graph of the `cells` backend. Its own start, from random projection trees, takes
+five rounds to reach what this reaches in one.
 """
 
 import threading
@@ -19,8 +19,12 @@ _ONE_AT_A_TIME = threading.Lock()
 _SHORTEST_LIST = 20  # shorter lists leave the descent too few paths
 
 
-def descent_graph(rows: Array, k: int, effort: float, rng: np.random.Generator) -> Neighbors:
-    found = cells_graph(rows, max(k, _SHORTEST_LIST), effort, rng)
+def descent_graph(rows: Array, k: int, thoroughness: float, rng: np.random.Generator) -> Neighbors:
+    """Return the approximate (n, k) neighbours of `rows` (n, width) among themselves.
+
+    Each 1 more of `thoroughness` triples the rounds of descent, and also improves their start.
+    """
+    found = cells_graph(rows, max(k, _SHORTEST_LIST), thoroughness, rng)
     with _ONE_AT_A_TIME, warnings.catch_warnings():
         from pynndescent import NNDescent  # takes seconds to import
 
@@ -31,7 +35,7 @@ def descent_graph(rows: Array, k: int, effort: float, rng: np.random.Generator) 
             n_neighbors=found.indices.shape[1],
             init_graph=found.indices,
             init_dist=found.squared.astype(np.float32, copy=False),
-            n_iters=max(int(3**effort), 1),
+            n_iters=max(int(3**thoroughness), 1),
             random_state=int(rng.integers(2**31)),
             n_jobs=1,  # its result depends on the number of threads
         )

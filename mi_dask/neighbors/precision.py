@@ -1,4 +1,4 @@
-"""How many digits a search needs, and moving rows so that it loses none of them."""
+"""Checks of whether a search needs float64, and centring that loses no digits."""
 
 from typing import Any
 
@@ -14,11 +14,15 @@ FEW_CROWDED = 0.02  # of the rows
 
 
 def sample_of(rows: Array) -> Array:
+    """Return at most 255 evenly spaced rows."""
     return rows[:: -(-len(rows) // _SAMPLE)]
 
 
 def middle_of(rows: Array) -> tuple[Array, float]:
-    """The median row, and how far rows typically lie from it. No outlier moves either."""
+    """Return the median of `rows` (n, width), and their typical distance from it.
+
+    The distance is that of the farthest column. No outlier moves either result.
+    """
     some = sample_of(rows)
     middle = np.median(some, axis=0)
     gaps = np.abs(some - middle).max(axis=1)
@@ -26,7 +30,10 @@ def middle_of(rows: Array) -> tuple[Array, float]:
 
 
 def check_range(name: str, ranges: Array, typical: float, dtype: np.dtype[Any]) -> None:
-    """`ranges` are each column's largest value less its smallest."""
+    """Refuse data in which a column spans so much more than `typical` that digits are lost.
+
+    `ranges` (width,) is each column's largest value less its smallest.
+    """
     widest = _WIDEST_IN_FLOAT64 if dtype == np.float64 else WIDEST_RANGE
     if typical and ranges.max() > widest * typical:
         raise InputError(
@@ -36,9 +43,10 @@ def check_range(name: str, ranges: Array, typical: float, dtype: np.dtype[Any]) 
 
 
 def crowded_share(rows: Array, within: float) -> float:
-    """Estimate the share of float64 rows that have a different row `within` that of their length.
+    """Estimate the fraction of float64 rows (n, width) that have a near duplicate.
 
-    Rounding to float32 moves a row by up to 6e-8 of its length, which blurs such neighbours.
+    That is a different row, nearer than `within` times the row's norm. Rounding to float32 moves a
+    row by up to 6e-8 of its norm, which blurs such neighbours.
     """
     pilot, lengths = rows[:: -(-len(rows) // _PILOT_ROWS)], np.vecdot(rows, rows)
     crowded = 0
@@ -49,7 +57,7 @@ def crowded_share(rows: Array, within: float) -> float:
 
 
 def exact_origin(low: Array, high: Array) -> Array:
-    """Return a point near rows with these bounds, whose subtraction from them rounds nothing."""
+    """Return a point near rows with these (width,) bounds, which subtracts from them exactly."""
     if _is_long(low):
         return np.asarray((low >> 1) + (high >> 1) + ((low | high) & 1))
     low, high = low.astype(np.float64), high.astype(np.float64)
@@ -58,7 +66,7 @@ def exact_origin(low: Array, high: Array) -> Array:
 
 
 def moved(rows: Array, origin: Array) -> Array:
-    """Return ``rows - origin`` in float64. Long integers are subtracted first, to keep digits."""
+    """Return ``rows - origin`` in float64. 64-bit integers are subtracted first, to keep digits."""
     if _is_long(rows):
         return (rows - origin).astype(np.int64).astype(np.float64)  # unsigned ones wrap round
     return np.subtract(rows, origin, dtype=np.float64)

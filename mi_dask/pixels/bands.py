@@ -1,4 +1,4 @@
-"""What a picture's channels mean, and filling in the pixels whose values mean nothing."""
+"""The meaning of an image's channels, and the filling of its transparent or missing pixels."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,10 @@ _FAINT = 0.25  # of the opacity nearby; the colour of fainter pixels is not trus
 
 
 class Bands(NamedTuple):
-    """Grey or RGB comes first. Each other channel is alpha, or holds data of its own."""
+    """The meaning of an image's channels.
+
+    Grey or RGB comes first. Each other channel is alpha, or holds data of its own.
+    """
 
     colours: int
     alpha: int | None = None  # its channel; it covers those before it
@@ -32,10 +35,11 @@ class Bands(NamedTuple):
 
     @property
     def reach(self) -> int:
-        """Pixels from which filling takes values."""
+        """Return the distance in pixels from which filling takes values."""
         return _BLEED * (self.has_alpha + (self.no_data is not None))
 
     def opaque_in(self, dtype: np.dtype[Any]) -> float:
+        """Return the alpha value of full opacity in this sample type."""
         return self.opaque or white_of(dtype)
 
     def groups(self, channels: int) -> list[slice]:
@@ -44,7 +48,7 @@ class Bands(NamedTuple):
         return [slice(0, self.colours), *(slice(band, band + 1) for band in bands)]
 
     def holes_in(self, samples: Array) -> Array | None:
-        """Return where samples hold no value, or None if all of them do."""
+        """Return a mask, shaped like `samples`, of those that hold no value, or None if all do."""
         holes = None if self.no_data is None else samples == self.no_data
         if samples.dtype.kind == "f":
             wild = ~(np.abs(samples) < np.float32(LARGEST_SAMPLE))
@@ -52,11 +56,11 @@ class Bands(NamedTuple):
         return holes if holes is not None and holes.any() else None
 
     def extremes_of(self, samples: Array, pixels: int) -> Extremes:
-        """Measure a part of an image with so many `pixels`."""
+        """Measure a part, (rows, columns, channels), of an image with so many `pixels`."""
         return Extremes.of(samples, self.holes_in(samples), pixels)
 
     def measured(self, extremes: Extremes, rule: RangeRule) -> "Bands":
-        """Return these bands with their ranges, and knowing of any holes."""
+        """Return these bands with their ranges, and with `no_data` set if holes were found."""
         groups = self.groups(len(extremes.tails))
         ranges = [extremes.range_of(group, rule) for group in groups]
         no_data = np.nan if self.no_data is None and extremes.has_holes else self.no_data
@@ -64,7 +68,11 @@ class Bands(NamedTuple):
 
 
 def bled(colours: Array, opacity: Array) -> Array:
-    """Colours in which what transparency hides is replaced by what is visible nearby."""
+    """Replace the colours that transparency hides by those visible nearby (alpha bleeding).
+
+    `colours` and the result are (rows, columns, channels). `opacity` has that shape, or one
+    channel.
+    """
     from scipy import ndimage  # slow to import, and most pictures are opaque
 
     def spread(values: Array) -> Array:

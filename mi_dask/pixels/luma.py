@@ -1,4 +1,7 @@
-"""Models learn BT.601 luma on the studio range: BLACK + SPAN * (RGB @ LUMA)."""
+"""The constants of BT.601 luma on the studio range, which is what models learn.
+
+Luma is ``BLACK + SPAN * (RGB @ LUMA)``.
+"""
 
 import numpy as np
 

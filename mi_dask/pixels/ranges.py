@@ -1,4 +1,4 @@
-"""Finding the values of black and white in data whose sample type does not give them."""
+"""The data range (the values of black and white) of images whose sample type does not give it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -44,6 +44,7 @@ class Shared(NamedTuple):
     kind: Literal["shared"] = "shared"  # tells it from a Range, also in JSON
 
     def holds(self, own: Range) -> bool:
+        """Return whether a file whose samples span `own` is in the collection's unit."""
         span = self.high - self.low
         is_inside = self.low - span / 4 <= own.low and own.high <= self.high + span / 4
         return is_inside and own.high - self.low >= _DARKEST * span
@@ -55,6 +56,7 @@ RangeRule = Range | Shared | Literal["type", "usual", "tight"]
 
 
 def type_range(dtype: np.dtype[Any]) -> Range:
+    """Return the range from 0 to the sample type's white."""
     return Range(0, white_of(dtype))
 
 
@@ -102,9 +104,8 @@ def shared_range(extents: Sequence[tuple[Range, np.dtype[Any]]]) -> Shared | Non
     if not extents:
         return None
     common = Counter(dtype for _, dtype in extents).most_common(1)[0][0]
-    return Shared(
-        *_usual_range(_around([one for one, dtype in extents if dtype == common]), common)
-    )
+    extent = _around([one for one, dtype in extents if dtype == common])
+    return Shared(*_usual_range(extent, common))
 
 
 def rule_of(given: Sequence[float] | None, otherwise: RangeRule = "usual") -> RangeRule:
@@ -145,7 +146,10 @@ def _tails(values: Array, outliers: int) -> Array:
 
 
 def _without_outliers(tails: Array, outliers: int) -> Range:
-    """An outlier lies farther outside the other samples than those lie apart."""
+    """Return the range of the samples, without outliers.
+
+    An outlier lies farther outside the other samples than those lie apart.
+    """
     values = tails.astype(float)
     if len(values) > 2 * outliers + 1:
         low, high = values[outliers], values[-outliers - 1]

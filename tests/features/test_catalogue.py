@@ -59,8 +59,8 @@ def test_lbp_counts_uniform_patterns():
     ring = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)]
     bits = np.array([grey[y : y + 28, x : x + 28] >= grey[1:-1, 1:-1] for y, x in ring])
     changes = (bits != np.roll(bits, 1, axis=0)).sum(axis=0)
-    shares = lbp.histogram(grey, 0)
-    assert shares[[0, 57, 58]] == pytest.approx(
+    fractions = lbp.histogram(grey, 0)
+    assert fractions[[0, 57, 58]] == pytest.approx(
         [(~bits).all(0).mean(), bits.all(0).mean(), (changes > 2).mean()]
     )
 

@@ -16,26 +16,26 @@ def planned(rows, k):
     return plan_cells(rows, Neighbors.empty(len(rows), k), 0, np.random.default_rng(0))
 
 
-def test_cells_are_probed_by_their_share_of_the_odds():
+def test_cells_are_probed_by_their_probability():
     rng = np.random.default_rng(0)
     centres, queries = np.split(500 + rng.normal(size=(300, 6)).astype("f4"), [70])
-    handicaps = rng.random(70)
+    bias = rng.random(70)
 
-    probes = Probing(centres, handicaps, warmth=0.5, limit=-np.log(0.04)).probes(queries)
+    probes = Probing(centres, bias, temperature=0.5, limit=-np.log(0.04)).probes(queries)
 
-    distances = cdist(queries, centres, "sqeuclidean") + handicaps
-    shares = softmax(-distances / distances.min(axis=1, keepdims=True) / 0.5, axis=1)
+    distances = cdist(queries, centres, "sqeuclidean") + bias
+    probabilities = softmax(-distances / distances.min(axis=1, keepdims=True) / 0.5, axis=1)
     np.testing.assert_array_equal(probes[:, 0], distances.argmin(axis=1))
-    for own, listed in zip(shares, probes, strict=True):
+    for own, listed in zip(probabilities, probes, strict=True):
         assert set(np.flatnonzero(own > 0.045)) <= set(listed)
         assert not set(np.flatnonzero(own < 0.03)) & set(listed[1:])
 
 
-def test_probing_by_odds_scans_less_than_a_fixed_number_of_cells():
+def test_adaptive_probing_scans_less_than_a_fixed_number_of_cells():
     rows = manifold(30_000)
     plan = planned(rows, 20)
-    queries, sizes = rows[:1000], np.bincount(plan.homes)
-    needed = plan.homes[nearest(queries, rows, 20, own_indices=np.arange(1000)).indices]
+    queries, sizes = rows[:1000], np.bincount(plan.assignments)
+    needed = plan.assignments[nearest(queries, rows, 20, own_indices=np.arange(1000)).indices]
 
     def reached(probes):
         return (needed[:, :, None] == probes[:, None]).any(axis=2).mean()
@@ -51,8 +51,8 @@ def test_clusters_of_any_scale_are_searched_alike():
     clusters = [manifold(3000, seed=n) * scale + 3 * n for n, scale in enumerate((1, 0.1, 0.01))]
     rows = np.vstack(clusters)
     graph = cells_graph(rows, 10, 0.3, np.random.default_rng(0))
-    truth = nearest(rows, rows, 10, own_indices=np.arange(len(rows)))
-    recalls = (graph.squared <= truth.squared[:, -1:] * 1.00001).reshape(3, -1).mean(axis=1)
+    ground_truth = nearest(rows, rows, 10, own_indices=np.arange(len(rows)))
+    recalls = (graph.squared <= ground_truth.squared[:, -1:] * 1.00001).reshape(3, -1).mean(axis=1)
     assert recalls.min() > 0.85
 
 
@@ -71,7 +71,7 @@ def test_awkward_rows_need_neither_more_effort_nor_most_cells(make):
     rows = make(np.random.default_rng(0)).astype(np.float32)
     plan = planned(rows, 10)
     probes = plan.probing.probes(rows[::20])
-    assert np.bincount(plan.homes)[probes[probes >= 0]].sum() / len(probes) < len(rows) / 3
+    assert np.bincount(plan.assignments)[probes[probes >= 0]].sum() / len(probes) < len(rows) / 3
     graph = search_part(rows, 10, "cells", 0, np.random.default_rng(0))
     assert checked_recall(rows, graph.indices, np.sqrt(graph.squared)) > 0.87
 

@@ -57,12 +57,15 @@ def test_tight_clusters_far_apart_keep_their_order():
 
 
 def test_recall_accepts_ties_and_counts_gaps_as_misses():
-    truth = Neighbors(np.array([[1, 2, 3, 4]]), np.array([[0, 1, 2, 2.0]]))
+    ground_truth = Neighbors(np.array([[1, 2, 3, 4]]), np.array([[0, 1, 2, 2.0]]))
     found = Neighbors(np.array([[1, 9, 7, -1]]), np.array([[0, 2, 3, np.inf]]))
-    assert recall(found, truth) == pytest.approx(0.5)
+    assert recall(found, ground_truth) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(("dtype", "excess"), [("f4", 2e-6), ("f8", 1e-14)])
 def test_recall_counts_a_row_that_is_only_just_too_far(dtype, excess):
-    truth = Neighbors(np.array([[1, 2]]), np.array([[0, 1]], dtype))
-    assert recall(Neighbors(np.array([[1, 3]]), np.array([[0, 1 + excess]], dtype)), truth) == 0.5
+    ground_truth = Neighbors(np.array([[1, 2]]), np.array([[0, 1]], dtype))
+    assert (
+        recall(Neighbors(np.array([[1, 3]]), np.array([[0, 1 + excess]], dtype)), ground_truth)
+        == 0.5
+    )

@@ -13,15 +13,20 @@ def test_a_shortlist_holds_the_nearest_rows_of_its_cells(count, width, length, l
     rows, queries = (
         rng.integers(levels, size=(n, width)).astype("f4") / levels for n in (count, 13)
     )
-    extras, homes = rng.integers(2, size=count).astype("f4"), rng.integers(4, size=count) ** 2 % 5
-    cells = Cells.of(rows, extras, *group(homes, 5), rng.integers(2, size=(5, width)).astype("f4"))
+    extras, assignments = (
+        rng.integers(2, size=count).astype("f4"),
+        rng.integers(4, size=count) ** 2 % 5,
+    )
+    cells = Cells.of(
+        rows, extras, *group(assignments, 5), rng.integers(2, size=(5, width)).astype("f4")
+    )
     probes = np.argsort(rng.random((13, 5)))[:, :3].astype(np.int32)
 
     shortlists = cells.shortlists(queries, probes, length)
 
     distances = cdist(queries, rows, "sqeuclidean") + extras
     for own, probed, listed in zip(distances, probes, shortlists, strict=True):
-        listed, reached = listed[listed >= 0], np.isin(homes, probed)
+        listed, reached = listed[listed >= 0], np.isin(assignments, probed)
         assert len(set(listed)) == len(listed)
         assert reached[listed].all()
         np.testing.assert_allclose(np.sort(own[listed]), np.sort(own[reached])[:length], atol=3e-3)

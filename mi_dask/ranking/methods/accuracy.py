@@ -1,4 +1,4 @@
-"""Accuracy on ordered pairs, and how sure it is."""
+"""Accuracy on ordered pairs, its bootstrap, and the choice of images to hold out."""
 
 from collections.abc import Sequence
 
@@ -8,18 +8,19 @@ from mi_dask.numeric import Array
 from mi_dask.ranking.methods.pairs import Judgements
 
 _REPLICATES = 400
-_HELD_OUT_SHARE = 0.3
+_HELD_OUT_FRACTION = 0.3
 
 
 def correctness(margins: Array) -> Array:
-    """For pairs whose left side has more. A tie counts as half."""
+    """Score the `margins` (n,) of pairs whose left side has more: 1, 0, or 0.5 for a tie."""
     return np.asarray((np.sign(margins) + 1) / 2)
 
 
 def resampled_accuracies(tests: Sequence[tuple[Array, Array]], seed: int) -> Array:
-    """Bootstrap replicates (replicates, tests), each test being its pairs and their correctness.
+    """Return bootstrap replicates of each test's accuracy, as (replicates, tests).
 
-    Pairs share images, so it is images that are drawn (Owen 2007, the pigeonhole bootstrap).
+    A test is its pairs (n, 2) and their correctness (n,). Pairs have images in common, so it is
+    images that are drawn (Owen 2007, the pigeonhole bootstrap).
     """
     rng, count = np.random.default_rng(seed), max(pairs.max() for pairs, _ in tests) + 1
     replicates = np.empty((_REPLICATES, len(tests)))
@@ -34,9 +35,13 @@ def resampled_accuracies(tests: Sequence[tuple[Array, Array]], seed: int) -> Arr
 
 
 def hold_out_images(judgements: Sequence[Judgements], rng: np.random.Generator) -> Array:
-    """Both images of randomly drawn pairs, so that even unconnected pairs leave some to test on."""
+    """Return the sorted indices of about 30% of the images, to test on.
+
+    They are both images of randomly drawn pairs, so that even unconnected pairs leave some to test
+    on.
+    """
     pairs = np.vstack([one.ordered for one in judgements])
     drawn = rng.permutation(np.unique(np.sort(pairs, axis=1), axis=0)).ravel()
     firsts = np.sort(np.unique(drawn, return_index=True)[1])
-    last = firsts[int(_HELD_OUT_SHARE * len(firsts))]
+    last = firsts[int(_HELD_OUT_FRACTION * len(firsts))]
     return np.unique(drawn[: last + 2 - last % 2])

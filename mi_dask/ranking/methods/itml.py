@@ -1,4 +1,4 @@
-"""Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007)."""
+"""Information-theoretic metric learning (ITML; Davis, Kulis, Jain, Sra and Dhillon 2007)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,7 +17,10 @@ _SLACK = 1.0  # gamma
 
 @dataclass
 class Itml:
-    """Pulls similar pairs within a near bound, and pushes ordered pairs beyond a far one."""
+    """The state of ITML's Bregman projections, with the Mahalanobis `matrix` M.
+
+    They pull similar pairs within a near bound, and push ordered pairs beyond a far one.
+    """
 
     points: Array
     pairs: Array
@@ -28,6 +31,7 @@ class Itml:
 
     @classmethod
     def start(cls, points: Array, judgements: Judgements, rng: np.random.Generator) -> Self:
+        """Start from the identity, with bounds at the 5th and 95th percentiles of the distances."""
         points = points.astype(np.float64)
         some = points[rng.permutation(judgements.rows)[:_ROWS_FOR_BOUNDS]]
         some = np.unique(some - some.mean(axis=0), axis=0)
@@ -57,7 +61,10 @@ class Itml:
 
 
 def fit_factor(points: Array, judgements: Judgements, rng: np.random.Generator) -> Array:
-    """F such that the learned distance is the Euclidean one between rows of ``points @ F``."""
+    """Learn a metric on `points` (n, width), and return its (width, width) factor F.
+
+    The learned distance is the Euclidean one between rows of ``points @ F``.
+    """
     learner = Itml.start(points, judgements, rng)
     for _ in range(SWEEPS):
         learner.sweep()
@@ -67,7 +74,7 @@ def fit_factor(points: Array, judgements: Judgements, rng: np.random.Generator) 
 
 @compiled
 def _project(products: Array, signs: Array, bounds: Array, multipliers: Array) -> Array:
-    """C such that M + (MV) C (MV)ᵀ is M after the block, given products = Vᵀ M V."""
+    """Return C such that M + (MV) C (MV)ᵀ is M after the block, given products = Vᵀ M V."""
     size = len(products)
     change = np.zeros((size, size))
     for j in range(size):

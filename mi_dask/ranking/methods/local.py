@@ -1,4 +1,4 @@
-"""A ranker for each pair to decide, learned from its most analogous training pairs."""
+"""Local ranking: each test pair gets its own RankSVM, from its most analogous training pairs."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from mi_dask.numeric import Array, compiled, spans_of, squared_distances
 from mi_dask.ranking.methods.pairs import Judgements
-from mi_dask.ranking.methods.ranksvm import fit_few
+from mi_dask.ranking.methods.ranksvm import fit_dual
 
 Points = Callable[[Array], Array]  # fetches some rows, so that the others need not be in memory
 
@@ -15,7 +15,7 @@ _SHARED_PRODUCTS = 1 << 22
 
 
 class Analogies:
-    """Training pairs, searched under the metric `factor` or else the Euclidean one."""
+    """A search of training pairs, under the metric `factor` or else the Euclidean one."""
 
     def __init__(self, points: Points, pairs: Judgements, factor: Array | None, count: int) -> None:
         rows = pairs.rows
@@ -30,9 +30,10 @@ class Analogies:
         self._floor = 1e-9 * (self._embedded.var(axis=0).sum() or 1)
 
     def find(self, lefts: Array, rights: Array) -> tuple[Array, Array]:
-        """For each query, the numbers of the most analogous ordered and similar pairs, best first.
+        """Return the indices of each query's most analogous ordered and similar pairs.
 
-        A similar pair must be more analogous than the last ordered one. Empty places hold -1.
+        `lefts` and `rights` are (n, width). Both results are (n, count), with the best first and -1
+        in empty places. A similar pair must be more analogous than the last ordered one.
         """
         ordered, similar = np.full((2, len(lefts), self._count), -1)
         for batch in self._batches(len(lefts)):
@@ -40,13 +41,16 @@ class Analogies:
                 squared_distances(self._embed(side[batch]), self._embedded) + self._floor
                 for side in (lefts, rights)
             )
-            reach = np.full(len(left), np.inf)
-            _nearest_pairs(left, right, self._ordered, reach, ordered[batch])
-            _nearest_pairs(left, right, self._similar, reach, similar[batch])
+            radius = np.full(len(left), np.inf)
+            _nearest_pairs(left, right, self._ordered, radius, ordered[batch])
+            _nearest_pairs(left, right, self._similar, radius, similar[batch])
         return ordered, similar
 
     def margins(self, lefts: Array, rights: Array, cost: float, tie_weight: float) -> Array:
-        """Positive where the left has more. Swapping the sides changes only the sign."""
+        """Return the (n,) margins of local rankers between `lefts` and `rights` (n, width).
+
+        They are positive where the left has more. Swapping the sides changes only the sign.
+        """
         margins, points = np.empty(len(lefts)), self._points - self._mean
         # One product of all training rows serves every query, unless they are many.
         is_shared = len(points) ** 2 <= min(_SHARED_PRODUCTS, len(lefts) * self._count**2)
@@ -64,8 +68,8 @@ class Analogies:
                     if products is not None
                     else (differences := points[more] - points[less]) @ differences.T
                 )
-                shares = fit_few(gram, len(ordered), cost, tie_weight)
-                margins[query] = shares @ (own[more] - own[less])
+                dual_coef = fit_dual(gram, len(ordered), cost, tie_weight)
+                margins[query] = dual_coef @ (own[more] - own[less])
         return margins
 
     def _batches(self, count: int) -> list[slice]:
@@ -78,7 +82,7 @@ class Analogies:
 
 @compiled
 def _gram_of(products: Array, pairs: Array) -> Array:
-    """The products of the pairs' differences, from those of their rows."""
+    """Return the Gram matrix of the pairs' differences, from the `products` of their rows."""
     gram = np.empty((len(pairs), len(pairs)))
     for i in range(len(pairs)):
         more, less = products[pairs[i, 0]], products[pairs[i, 1]]
@@ -89,14 +93,16 @@ def _gram_of(products: Array, pairs: Array) -> Array:
 
 
 @compiled
-def _nearest_pairs(left: Array, right: Array, pairs: Array, reach: Array, found: Array) -> None:
-    """By the product of the two sides' distances, in whichever orientation gives less.
+def _nearest_pairs(left: Array, right: Array, pairs: Array, radius: Array, found: Array) -> None:
+    """Write each query's nearest pairs to `found`.
 
-    Only pairs within a query's `reach` are found, and it shrinks to the last place's distance.
+    Two pairs are as far apart as the product of their sides' distances, in whichever orientation
+    gives less. Only pairs within a query's `radius` are found, and it shrinks to the last place's
+    distance.
     """
     last = found.shape[1] - 1
     for query in range(len(found)):
-        best = np.full(last + 1, reach[query])
+        best = np.full(last + 1, radius[query])
         for number in range(len(pairs)):
             more, less = pairs[number, 0], pairs[number, 1]
             distance = min(
@@ -108,4 +114,4 @@ def _nearest_pairs(left: Array, right: Array, pairs: Array, reach: Array, found:
                     best[place], found[query, place] = best[place - 1], found[query, place - 1]
                     place -= 1
                 best[place], found[query, place] = distance, number
-        reach[query] = best[last]
+        radius[query] = best[last]

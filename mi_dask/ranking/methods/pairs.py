@@ -12,12 +12,18 @@ MORE, SIMILAR, LESS = 1, 0, -1
 
 @dataclass(frozen=True)
 class Judgements:
+    """The ordered and the similar pairs of one attribute, as indices of rows."""
+
     ordered: Array  # (pairs, 2) rows, the one with more of the attribute first
     similar: Array  # (pairs, 2)
 
     @classmethod
     def of(cls, pairs: Array, relations: Array) -> Self:
-        """Repeats and contradictions stay, as votes. A row compared with itself says nothing."""
+        """Sort `pairs` (n, 2) by their `relations` (n,), each of which is MORE, SIMILAR or LESS.
+
+        Repeats and contradictions stay, as votes. A row compared with itself says nothing, and is
+        dropped.
+        """
         distinct = pairs[:, 0] != pairs[:, 1]
         ordered = np.where((relations == LESS)[:, None], pairs[:, ::-1], pairs)
         similar = np.sort(pairs[distinct & (relations == SIMILAR)], axis=1)
@@ -25,18 +31,19 @@ class Judgements:
 
     @property
     def rows(self) -> Array:
+        """Return the sorted indices of the rows that occur in any pair."""
         return np.union1d(self.ordered, self.similar)
 
     def renumbered(self, rows: Array) -> "Judgements":
-        """By place among the ascending `rows`."""
+        """Return the pairs with each index replaced by its position in the sorted `rows`."""
         return Judgements(np.searchsorted(rows, self.ordered), np.searchsorted(rows, self.similar))
 
     def among(self, rows: Array) -> "Judgements":
-        """Only the pairs with both sides among `rows`."""
+        """Return only the pairs with both sides among `rows`."""
         return Judgements(*(p[np.isin(p, rows).all(axis=1)] for p in (self.ordered, self.similar)))
 
     def unseen_in(self, training: "Judgements") -> "Judgements":
-        """Only the ordered pairs that `training` has not judged, in either direction."""
+        """Return only the ordered pairs that `training` has not judged, in either direction."""
         seen = _codes(np.vstack([training.ordered, training.similar]))
         return Judgements(self.ordered[~np.isin(_codes(self.ordered), seen)], self.similar[:0])
 

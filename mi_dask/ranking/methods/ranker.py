@@ -1,4 +1,4 @@
-"""Everything that is learned about one attribute."""
+"""The global and local rankers of one relative attribute (Verma and Jawahar 2015)."""
 
 from dataclasses import dataclass
 
@@ -15,6 +15,8 @@ METHODS = ("global", "local", "local-itml")  # ever more elaborate
 
 @dataclass(frozen=True)
 class Ranker:
+    """Everything that is learned about one attribute."""
+
     weights: Array  # of the global RankSVM
     ordered: Array  # the training pairs, as rows of the points
     factor: Array | None  # of the ITML metric
@@ -25,16 +27,21 @@ class Ranker:
     tie_weight: float = 0.0
 
     def scores(self, points: Array) -> Array:
+        """Return the global RankSVM's (n,) scores for `points` (n, width)."""
         # Unlike the BLAS, this gives identical rows identical scores wherever they stand.
         return np.asarray((points * self.weights).sum(axis=1))
 
     def search(self, points: Points, method: str) -> Analogies:
+        """Return the search for analogous pairs that a local `method` uses."""
         factor = self.factor if method == "local-itml" else None
         similar = self.ordered[:0] if self.similar is None else self.similar
         return Analogies(points, Judgements(self.ordered, similar), factor, self.analogies)
 
     def margins(self, points: Points, method: str, lefts: Array, rights: Array) -> Array:
-        """`points` are those that it was fitted on. Positive where the left has more."""
+        """Return the (n,) margins between `lefts` and `rights` (n, width).
+
+        They are positive where the left has more. `points` fetches the rows that it was fitted on.
+        """
         if method == "global":
             return np.asarray(self.scores(lefts) - self.scores(rights))
         return self.search(points, method).margins(lefts, rights, self.cost, self.tie_weight)
@@ -50,7 +57,10 @@ def fit_ranker(
     itml: bool,
     seed: int,
 ) -> Ranker:
-    """Ties shape the ITML metric whatever their weight in the RankSVMs."""
+    """Fit the global RankSVM and, with `itml`, the metric that finds analogous pairs.
+
+    Ties shape the ITML metric whatever their weight in the RankSVMs.
+    """
     rows = judgements.rows
     own, known = judgements.renumbered(rows), points(rows)
     factor = fit_factor(known, own, np.random.default_rng(seed)) if itml else None

@@ -16,7 +16,10 @@ _MOST_STEPS = 500
 
 
 def fit_weights(points: Array, judgements: Judgements, cost: float, tie_weight: float) -> Array:
-    """For any number of pairs, by Newton's method. It never forms their differences."""
+    """Return the (width,) weights for `points` (n, width), by Newton's method in the primal.
+
+    It suits any number of pairs, since it never forms their differences.
+    """
     points = points.astype(np.float64)
     more, less = np.vstack([judgements.ordered, judgements.similar]).T
     is_ordered = np.arange(len(more)) < len(judgements.ordered)
@@ -48,39 +51,40 @@ def fit_weights(points: Array, judgements: Judgements, cost: float, tie_weight: 
     return np.asarray(found.x)
 
 
-def fit_few(gram: Array, ordered: int, cost: float, tie_weight: float) -> Array:
-    """For a few pairs: each difference's share in the weights, from their Gram matrix.
+def fit_dual(gram: Array, ordered: int, cost: float, tie_weight: float) -> Array:
+    """Return the (pairs,) dual coefficients, given the Gram matrix of a few pairs' differences.
 
-    The first `ordered` pairs are ordered. The others are similar, and their shares have any sign.
+    The weights are the sum of the differences, each times its coefficient. The first `ordered`
+    pairs are ordered. The others are similar, and their coefficients have either sign.
     """
-    softness = np.full(len(gram), 0.5 / cost)
-    softness[ordered:] /= tie_weight
-    multipliers, converged = _multipliers(gram, ordered, softness)
+    diagonal = np.full(len(gram), 0.5 / cost)
+    diagonal[ordered:] /= tie_weight
+    multipliers, converged = _coordinate_descent(gram, ordered, diagonal)
     if not converged:  # unscaled features or a large C; an active-set method does not mind
-        factor = np.linalg.cholesky(gram + np.diag(softness))
+        factor = np.linalg.cholesky(gram + np.diag(diagonal))
         wanted = np.linalg.solve(factor, np.arange(len(gram)) < ordered)
-        shares = optimize.nnls(np.vstack([factor, -factor[ordered:]]).T, wanted)[0]
-        multipliers = shares[: len(gram)]
-        multipliers[ordered:] -= shares[len(gram) :]
+        solution = optimize.nnls(np.vstack([factor, -factor[ordered:]]).T, wanted)[0]
+        multipliers = solution[: len(gram)]
+        multipliers[ordered:] -= solution[len(gram) :]
     return multipliers
 
 
 @compiled
-def _multipliers(gram: Array, ordered: int, softness: Array) -> tuple[Array, bool]:
+def _coordinate_descent(gram: Array, ordered: int, diagonal: Array) -> tuple[Array, bool]:
     multipliers, margins = np.zeros(len(gram)), np.zeros(len(gram))
     for _ in range(_MOST_STEPS):
         largest = 0.0
         for pair in range(len(gram)):
-            stiffness = gram[pair, pair] + softness[pair]
-            shortfall = (pair < ordered) - margins[pair] - softness[pair] * multipliers[pair]
-            step = shortfall / stiffness
+            second_derivative = gram[pair, pair] + diagonal[pair]
+            shortfall = (pair < ordered) - margins[pair] - diagonal[pair] * multipliers[pair]
+            step = shortfall / second_derivative
             if pair < ordered:
                 step = max(step, -multipliers[pair])
             if step != 0:
                 multipliers[pair] += step
                 for other in range(len(gram)):
                     margins[other] += step * gram[pair, other]
-                largest = max(largest, abs(step) * stiffness)
+                largest = max(largest, abs(step) * second_derivative)
         if largest < _MARGIN_TOLERANCE:
             return multipliers, True
     return multipliers, False

@@ -1,6 +1,7 @@
-"""Other linear maps from the target to the source's neighbours, tuned as Metric Imitation is.
+"""Baselines: other linear maps that imitate the source, tuned as Metric Imitation is.
 
-Each learner takes a centred target and a teacher, and yields a matrix for each of its settings.
+Each learner takes a centred target (n, width) and a teacher. For each of its settings it yields a
+key and a matrix (width, embedded width).
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,7 +22,7 @@ _SOURCE_WIDTHS = (128, 32, 512)
 
 
 def regression(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """Ridge regression onto the source's leading principal components."""
+    """Yield ridge regressions onto the source's leading principal components."""
     source, rows = _leading_components(teacher.source), target.astype(np.float64)
     for ridge in _RIDGES:
         weights = ridge_regression(rows, source, ridge * (np.sum(rows**2) / rows.shape[1] or 1))
@@ -31,7 +32,7 @@ def regression(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Arra
 
 
 def cca(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """Regularised CCA, with each direction weighted by a power of its correlation.
+    """Yield regularised CCA, with each direction weighted by a power of its correlation.
 
     The CCA of scikit-learn has no ridge, and overfits at these widths.
     """
@@ -48,7 +49,7 @@ def cca(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
 
 
 def kiss(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """KISSME (Köstinger et al. 2012): source neighbours against all pairs."""
+    """Yield KISSME (Köstinger et al. 2012), which sets source neighbours against all pairs."""
     apart = 2 * gram(target) / len(target)
     neighbors = teacher.graph.indices
     for k in dict.fromkeys([neighbors.shape[1], min(5, neighbors.shape[1])]):
@@ -71,7 +72,10 @@ BASELINES: dict[str, Learner] = {
 def fit_baseline(
     name: str, target: Array, teacher: Teacher, folds: Sequence[Fold]
 ) -> Callable[[Array], Array]:
-    """The best of the learner's settings, with or without scaling its output to unit length."""
+    """Fit a baseline to a centred `target` (n, width), and return the function that embeds rows.
+
+    Cross-validation chooses among the learner's settings, and whether to L2-normalise its output.
+    """
 
     def learn(rows: Array, source: Teacher) -> list[tuple[Hashable, Array]]:
         return [("unlearned", np.eye(rows.shape[1])), *BASELINES[name](rows, source)]

@@ -6,12 +6,15 @@ from sklearn.metrics.cluster import contingency_matrix
 from mi_dask.numeric import Array
 from mi_dask.retrieval.methods.spectral import cluster_graph, neighbors_for
 
-# The share of a query's relevant images over which precision is averaged.
+# The fraction of a query's relevant images over which precision is averaged.
 RECALLS = {"halves": 0.1, "classes": 0.1, "instances": 1.0}
 
 
 def split(labels: Array, protocol: str, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The rows to learn from and those to score: half of the images, or of the labels."""
+    """Return the indices of the training and the test rows, given their `labels` (n,).
+
+    Each gets half of the images under the protocol "halves", and otherwise half of the labels.
+    """
     units = np.arange(len(labels)) if protocol == "halves" else labels
     distinct = np.unique(units)
     learning = np.isin(units, rng.permutation(distinct)[: len(distinct) // 2])
@@ -19,7 +22,10 @@ def split(labels: Array, protocol: str, rng: np.random.Generator) -> tuple[Array
 
 
 def retrieval_scores(distances: Array, labels: Array, protocol: str, seed: int) -> dict[str, float]:
-    """MAP and, for categories, purity. Every image queries all others."""
+    """Return MAP and, for categories, purity, given `distances` (n, n) and `labels` (n,).
+
+    Every image queries all others.
+    """
     groups = len(np.unique(labels))
     neighbors = np.empty((len(labels), neighbors_for(len(labels), groups)), np.int32)
     # Images often come sorted by label, so their order must not settle ties.
@@ -39,5 +45,5 @@ def retrieval_scores(distances: Array, labels: Array, protocol: str, seed: int) 
 
 
 def purity(groups: Array, labels: Array) -> float:
-    """The share of images that carry their group's commonest label."""
+    """Return the fraction of images that carry their group's commonest label. Both are (n,)."""
     return float(contingency_matrix(labels, groups).max(axis=0).sum() / len(labels))

@@ -20,11 +20,15 @@ _FACTORISED_UP_TO = 3000  # rows; beyond, the factors fill in
 
 
 def neighbors_for(rows: int, groups: int) -> int:
-    """A graph with more neighbours than a group has members would tie the groups together."""
+    """Return the graph's number of neighbours.
+
+    With more neighbours than a group has members, the graph would tie the groups together.
+    """
     return min(_NEIGHBORS, max(rows // groups - 1, 1))
 
 
 def cluster_graph(neighbors: Array, groups: int, seed: int) -> Array:
+    """Return each row's group, as (n,), given the indices of its `neighbors` (n, k)."""
     count, k = neighbors.shape
     if groups >= count:
         return np.arange(count)
@@ -51,7 +55,9 @@ def cluster_points(
 ) -> Array:
     """Cluster a sample, and give every other row the group of most of its nearest in the sample.
 
-    Identical rows share a group. Groups are numbered from 0, the largest first.
+    `sample` returns up to so many rows, and `blocks` yields all of them, each as (rows, width). The
+    result is (n,). Identical rows get the same group. Groups are numbered from 0, the largest
+    first.
     """
     known = np.unique(sample(_SAMPLE), axis=0)
     k = neighbors_for(len(known), groups)

@@ -21,13 +21,17 @@ _STEPS = 60
 
 @dataclass(frozen=True)
 class Triplets:
+    """Constraints that each point be nearer to its `near` rows than to its `far` ones."""
+
     points: Array
     near: Array  # (rows, a few)
     far: Array  # (rows, a few more)
 
     def loss(self, factor: Array, pull: float) -> tuple[float, Array]:
-        """Under the metric M = factor factorᵀ: the mean hinge plus `pull` times the mean near
-        distance, and its gradient in M."""
+        """Return the loss under the metric M = factor factorᵀ, and its gradient in M.
+
+        The loss is the mean hinge, plus `pull` times the mean squared distance to the near rows.
+        """
         embedded = self.points @ factor.astype(np.float32)
         others = np.hstack([self.near, self.far])
         gaps = embedded[others] - embedded[:, None]
@@ -44,8 +48,11 @@ class Triplets:
 
 
 def lmnn(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """Weinberger and Saul 2009, by L-BFGS on the factor. Stopping early is its regulariser."""
-    triplets, basis = _constraints(target, teacher, hard_share=0.5)
+    """Yield LMNN (Weinberger and Saul 2009), fitted by L-BFGS on the factor.
+
+    Stopping early is its regulariser.
+    """
+    triplets, basis = _constraints(target, teacher, hard_fraction=0.5)
     width = basis.shape[1]
 
     def objective(flat: Array, pull: float) -> tuple[float, Array]:
@@ -62,12 +69,12 @@ def lmnn(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
 
 
 def mlr(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
-    """McFee and Lanckriet 2010 with the AUC loss, by projected gradient steps.
+    """Yield MLR (McFee and Lanckriet 2010) with the AUC loss, by projected gradient steps.
 
     For that loss the worst ranking splits into a hinge for each near and far pair, and the
     regulariser is the metric's trace.
     """
-    triplets, basis = _constraints(target, teacher, hard_share=0.25)
+    triplets, basis = _constraints(target, teacher, hard_fraction=0.25)
     identity = np.eye(basis.shape[1])
     for penalty in (1e-3, 1e-4, 1e-5):
         factor = identity
@@ -79,13 +86,16 @@ def mlr(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
 
 
 def square_root(matrix: Array) -> Array:
-    """F such that FFᵀ is the nearest positive semidefinite matrix."""
+    """Return F such that FFᵀ is the nearest positive semidefinite matrix to a symmetric one."""
     values, vectors = np.linalg.eigh(matrix)
     return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
 
-def _constraints(target: Array, teacher: Teacher, hard_share: float) -> tuple[Triplets, Array]:
-    """Far rows are partly random, partly impostors: near in the target, but not in the source."""
+def _constraints(target: Array, teacher: Teacher, hard_fraction: float) -> tuple[Triplets, Array]:
+    """Return the triplets, and the basis in which their points lie.
+
+    Far rows are partly random, and partly impostors: near in the target, but not in the source.
+    """
     axes = principal_axes(target, _WIDEST)
     # Whitening halfway conditions the descent, and the scale puts distances near the margin.
     basis = axes / np.sqrt(np.maximum((target @ axes).std(axis=0), 1e-12))
@@ -95,12 +105,11 @@ def _constraints(target: Array, teacher: Teacher, hard_share: float) -> tuple[Tr
     count, rng = len(points), np.random.default_rng(0)
     close = teacher.graph.indices[:, : max(1, count // 4)]
     impostors = nearest(points, points, 100, own_indices=np.arange(count)).indices
-    strangers = (np.arange(count)[:, None] + rng.integers(1, count, (count, 4 * _FAR))) % count
-    hard = round(_FAR * hard_share)
+    random_rows = (np.arange(count)[:, None] + rng.integers(1, count, (count, 4 * _FAR))) % count
+    hard = round(_FAR * hard_fraction)
     far = []
-    for pool, wanted in ((rng.permuted(impostors, axis=1), hard), (strangers, _FAR - hard)):
+    for pool, wanted in ((rng.permuted(impostors, axis=1), hard), (random_rows, _FAR - hard)):
         listed = (pool[:, :, None] == close[:, None, :]).any(axis=2)
-        far.append(
-            np.take_along_axis(pool, np.argsort(listed, axis=1, kind="stable"), 1)[:, :wanted]
-        )
+        unlisted_first = np.argsort(listed, axis=1, kind="stable")
+        far.append(np.take_along_axis(pool, unlisted_first, 1)[:, :wanted])
     return Triplets(points, close[:, :_NEAR], np.hstack(far)), basis

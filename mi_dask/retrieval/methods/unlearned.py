@@ -1,4 +1,4 @@
-"""The distances that features are usually compared by."""
+"""The unlearned distances that features are usually compared by: χ² and Euclidean."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,11 @@ _CALIBRATION_ROWS = 500
 
 
 def usual_distances(known: Sequence[Array], features: Sequence[Array]) -> Array:
-    """χ² for histograms and squared Euclidean for the rest, each over its mean on `known` rows."""
+    """Return the (n, n) distances between rows, summed over some (n, width) `features`.
+
+    Histograms take χ², and the rest the squared Euclidean distance. Each is divided by its mean on
+    that feature's `known` rows.
+    """
     total = np.zeros((len(features[0]),) * 2, np.float32)
     for seen, rows in zip(known, features, strict=True):
         measure = _chi_squared if is_histogram(seen) and (rows >= 0).all() else euclidean
@@ -19,17 +23,20 @@ def usual_distances(known: Sequence[Array], features: Sequence[Array]) -> Array:
 
 
 def euclidean(rows: Array) -> Array:
+    """Return the (n, n) squared Euclidean distances between `rows` (n, width)."""
     centred = rows - rows.mean(axis=0)
     return squared_distances(centred, centred)
 
 
 def is_histogram(rows: Array) -> bool:
-    """Counts, or shares with a constant sum. A blank image may have none."""
+    """Return whether the rows are counts, or fractions with a constant sum.
+
+    The row of a blank image may be all zeros.
+    """
     sums = rows.sum(axis=1)
-    shares = np.allclose(sums[sums > 0], sums.max(), rtol=0.01)
-    return bool(
-        (rows >= 0).all() and rows.shape[1] > 1 and (shares or (rows == rows.round()).all())
-    )
+    has_constant_sum = np.allclose(sums[sums > 0], sums.max(), rtol=0.01)
+    could_be = (rows >= 0).all() and rows.shape[1] > 1
+    return bool(could_be and (has_constant_sum or (rows == rows.round()).all()))
 
 
 def _chi_squared(rows: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Whether a small and a large image show the same thing, in the same place and light."""
+"""A check that a low- and a high-resolution image show one scene, aligned and equally exposed."""
 
 from typing import NamedTuple
 
@@ -13,13 +13,18 @@ _COARSE = 6  # small pixels; so wide a Gaussian hides differences of sharpness a
 
 
 class Match(NamedTuple):
+    """How a pair of images differs. `fault` says why it cannot be used, if it cannot."""
+
     exposure: tuple[float, float] = (1, 0)  # the gain and offset that light the large as the small
     fault: str | None = None
     shift: tuple[float, float] | None = None  # small pixels down and right, from large to small
 
 
 def match(large: Array, small: Array) -> Match:
-    """Images too small or too plain to tell pass as they are."""
+    """Compare `large` (height * scale, width * scale) with `small` (height, width).
+
+    Images that are too small or too plain to tell pass as they are.
+    """
     from scipy import signal  # slow to import, and only given pairs need it
 
     shrunk = shrink(large, len(large) // len(small))
@@ -32,7 +37,7 @@ def match(large: Array, small: Array) -> Match:
     down, right = (
         np.subtract(np.unravel_index(agreement.argmax(), agreement.shape), small.shape) + 1
     )
-    moved, still = (_likeness(smooth[0], smooth[1], *shift) for shift in ((down, right), (0, 0)))
+    moved, still = (_correlation(smooth[0], smooth[1], *shift) for shift in ((down, right), (0, 0)))
     if max(moved, still) < 0.7:
         return Match(fault="the two show different things")
     if 1 - moved < 0.5 * (1 - still) - 1e-3:  # along a straight edge every shift fits alike
@@ -61,8 +66,8 @@ def _fine_shift(a: Array, b: Array) -> tuple[float, float]:
     return float(shift[0]), float(shift[1])
 
 
-def _likeness(a: Array, b: Array, down: int, right: int) -> float:
-    """Their correlation where they overlap, with `a` moved."""
+def _correlation(a: Array, b: Array, down: int, right: int) -> float:
+    """Return the correlation of the images where they overlap, after shifting `a`."""
     moved = ndimage.shift(a, (down, right), order=0, cval=np.nan)
     a, b = moved[np.isfinite(moved)], b[np.isfinite(moved)]
     return float(np.mean((a - a.mean()) * (b - b.mean())) / (a.std() * b.std() + 1e-30))

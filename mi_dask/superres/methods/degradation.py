@@ -1,4 +1,4 @@
-"""How a sharp image becomes a small one: blur, shrinking, noise, and JPEG compression."""
+"""The degradation model that makes a low-resolution image: blur, downscaling, noise and JPEG."""
 
 import io
 from dataclasses import dataclass
@@ -13,31 +13,34 @@ from mi_dask.superres.methods.resize import shrink
 
 JPEG_BLOCK = 8
 
-Range = tuple[float, float]
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Degradation:
-    """Each image gets its own strengths from these ranges. By default it is only shrunk."""
+    """The intervals from which each image draws its own strengths. By default it is only shrunk."""
 
     scale: int
-    blur: Range | None = None  # a Gaussian's deviation, in small pixels
-    noise: Range | None = None  # its deviation, where white is 255
-    jpeg: Range | None = None  # quality
+    blur: Interval | None = None  # a Gaussian's deviation, in small pixels
+    noise: Interval | None = None  # its deviation, where white is 255
+    jpeg: Interval | None = None  # quality
 
     @property
     def reach(self) -> int:
-        """Small pixels beyond which a large one has no effect."""
+        """Return the distance, in small pixels, beyond which a large pixel has no effect."""
         blurred = int(np.ceil(4 * self.blur[1])) if self.blur else 0
         return 2 + blurred + (JPEG_BLOCK if self.jpeg else 0)
 
     def typical(self) -> "Degradation":
-        """With the middle of each range."""
+        """Return the degradation that always takes the middle of each interval."""
         ranges = self.blur, self.noise, self.jpeg
         return Degradation(self.scale, *(one and (sum(one) / 2, sum(one) / 2) for one in ranges))
 
     def apply(self, large: Array, is_colour: bool, rng: np.random.Generator) -> Array:
-        """`large` is grey, or the luma of a colour image. Its sides are multiples of the scale."""
+        """Degrade `large` (height * scale, width * scale) to (height, width).
+
+        It is grey, or the luma of a colour image.
+        """
         black, span = (BLACK, SPAN) if is_colour else (0, 1)
         if self.blur:
             large = ndimage.gaussian_filter(large, self.scale * rng.uniform(*self.blur))

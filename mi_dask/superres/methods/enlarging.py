@@ -1,4 +1,4 @@
-"""Enlarging pictures of any sample type with a model of luma, tile by tile."""
+"""Tiled enlargement of images of any sample type, by a model that knows only luma."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
@@ -14,26 +14,28 @@ from mi_dask.superres.methods.cascade import loops
 from mi_dask.superres.methods.cascade.canvas import cubic_filter
 from mi_dask.superres.methods.tiles import Tile, even_tiles
 
-_WILDEST = 1e6  # times the range; the compiled loops square their values in float32
+_LARGEST_VALUE = 1e6  # times the range; the compiled loops square their values in float32
 
 
 class Model(Protocol):
+    """What every method of super-resolution provides."""
+
     @property
     def scale(self) -> int: ...
 
     @property
     def reach(self) -> int:
-        """Small pixels beyond which an input has no effect on an output."""
+        """Return the radius of the receptive field, in small pixels."""
 
     def enlarge(self, small: Array) -> Array:
-        """Luma from 0 to 1."""
+        """Enlarge (height, width) luma from 0 to 1, to (height * scale, width * scale)."""
 
 
 def enlarge_picture(model: Model, picture: Array, bands: Bands, rows: slice, threads: int) -> Array:
-    """Some `rows` of a picture (rows, columns, channels), enlarged.
+    """Enlarge some `rows` of a picture (height, width, channels), keeping its sample type.
 
     The model restores luma, and each band of data by itself. Colour and opacity, in which the
-    eye sees less, are interpolated.
+    eye sees less, are interpolated. The result is (rows * scale, width * scale, channels).
     """
     height, width, channels = picture.shape
     scale = model.scale
@@ -90,7 +92,7 @@ def _repeated(samples: Array, scale: int) -> Array:
 
 
 def _is_narrow(dtype: np.dtype[Any]) -> bool:
-    """Whether float32 holds such samples in their own unit. Others are scaled to their range."""
+    """Return whether float32 holds such samples in their own unit. Others are rescaled."""
     return dtype.kind == "u" and dtype.itemsize <= 2
 
 
@@ -101,18 +103,18 @@ def _above_black(samples: Array, extent: Range) -> Array:
     if not _is_narrow(samples.dtype):
         with np.errstate(over="ignore"):
             values /= extent.span
-        values.clip(-_WILDEST, _WILDEST, out=values)
+        values.clip(-_LARGEST_VALUE, _LARGEST_VALUE, out=values)
     return values
 
 
 def _restore(model: Model, values: Array, extent: Range, dtype: np.dtype[Any]) -> Array:
     """Enlarge grey or RGB `values` from `_above_black`, and give them their unit again."""
     if _is_narrow(dtype):
-        luma, detail = _detail(model, values, extent.span)
+        luma, detail = _enlarge_luma(model, values, extent.span)
         if extent.low:
             detail += np.float32(extent.low)
         return _paint(values, luma, detail, dtype)
-    large = _paint(values, *_detail(model, values, 1), np.dtype(np.float32))
+    large = _paint(values, *_enlarge_luma(model, values, 1), np.dtype(np.float32))
     large = large.astype(np.result_type(dtype, np.float32), copy=False)
     large *= extent.span
     large += extent.low
@@ -127,7 +129,7 @@ def _interpolate_alpha(opacity: Array, scale: int, bands: Bands, dtype: np.dtype
 
 
 def stored_as(values: Array, dtype: np.dtype[Any]) -> Array:
-    """Round and clip to the sample type."""
+    """Round and clip `values` to the sample type `dtype`."""
     if dtype.kind == "f":
         largest = np.finfo(dtype).max
         values = values.clip(-largest, largest) if dtype != values.dtype else values
@@ -137,8 +139,8 @@ def stored_as(values: Array, dtype: np.dtype[Any]) -> Array:
     return np.asarray(np.rint(values).clip(np.iinfo(dtype).min, highest).astype(dtype))
 
 
-def _detail(model: Model, colours: Array, white: float) -> tuple[Array, Array]:
-    """Luma in the picture's units, small and enlarged."""
+def _enlarge_luma(model: Model, colours: Array, white: float) -> tuple[Array, Array]:
+    """Return the small and the enlarged luma, in the picture's units."""
     if colours.shape[2] == 1:
         luma, black, gain = colours[..., 0], 0.0, 1 / white
     else:

@@ -7,9 +7,11 @@ from mi_dask.numeric import Array
 ORIENTATIONS = 8
 
 
-def orient(images: Array, way: int) -> Array:
-    return np.rot90(images[..., ::-1] if way >= 4 else images, way, axes=(-2, -1))
+def orient(images: Array, orientation: int) -> Array:
+    """Flip and rotate (..., height, width) images into an `orientation` from 0 to 7."""
+    return np.rot90(images[..., ::-1] if orientation >= 4 else images, orientation, axes=(-2, -1))
 
 
-def unorient(images: Array, way: int) -> Array:
-    return orient(images, way if way >= 4 else -way % 4)
+def unorient(images: Array, orientation: int) -> Array:
+    """Undo `orient`."""
+    return orient(images, orientation if orientation >= 4 else -orientation % 4)

@@ -32,6 +32,7 @@ class WindowMaps(NamedTuple):
 
 @cache
 def window_maps(scale: int) -> WindowMaps:
+    """Return the maps for this scale, found from the bicubic enlargement of unit impulses."""
     impulses = np.eye(WINDOW**2).reshape(-1, WINDOW, WINDOW)
     enlarged = np.stack([enlarge_bicubic(impulse, scale) for impulse in impulses]).astype(float)
 
@@ -50,24 +51,30 @@ def window_maps(scale: int) -> WindowMaps:
 
 
 def windows_of(small: Array) -> Array:
-    """A view of the window around every patch: (rows, columns, 9, 9)."""
+    """Return a view of the window around every patch of `small`: (rows, columns, 9, 9)."""
     return sliding_window_view(np.pad(small, MARGIN, mode="symmetric"), (WINDOW, WINDOW))
 
 
 def blocks_of(large: Array, scale: int) -> Array:
-    """A view of every patch's block: (rows, columns, 3 scale, 3 scale)."""
+    """Return a view of every patch's block in `large`: (rows, columns, 3 scale, 3 scale)."""
     return sliding_window_view(large, (PATCH * scale,) * 2)[::scale, ::scale]
 
 
 def contrasts(windows: Array) -> Array:
-    """Windows as rows, less their middle pixel. Features ignore it, and float32 gains digits."""
+    """Flatten (..., 9, 9) windows to (n, 81), and subtract each one's middle pixel.
+
+    The features ignore that constant, and float32 gains digits without it.
+    """
     middle = windows[..., WINDOW // 2, WINDOW // 2, None, None]
     rows: Array = np.subtract(windows, middle, order="C").reshape(-1, WINDOW**2)
     return rows
 
 
 def fit_projection(window_gram: Array, scale: int) -> Array:
-    """The map from a window to its features, by uncentred PCA of the derivatives."""
+    """Return the (81, features) map from a window, by uncentred PCA of the derivatives.
+
+    `window_gram` is the (81, 81) Gram matrix of the training windows.
+    """
     derivatives = window_maps(scale).derivatives
     energies, axes = np.linalg.eigh(derivatives.T @ window_gram @ derivatives)
     energies, axes = energies[::-1], axes[:, ::-1]
@@ -77,28 +84,34 @@ def fit_projection(window_gram: Array, scale: int) -> Array:
 
 
 def describe(windows: Array, projection: Array, flat: float = FLAT) -> tuple[Array, Array]:
-    """Unit features and their former lengths. A flat patch is divided by `flat` instead."""
+    """Return the L2-normalised features (n, features) of (..., 9, 9) windows, and their norms.
+
+    A flat patch, whose norm is below `flat`, is divided by `flat` instead.
+    """
     features = contrasts(windows) @ projection
     lengths = np.maximum(np.linalg.norm(features, axis=1), np.float32(flat))
     return features / lengths[:, None], lengths
 
 
 def residuals_of(windows: Array, blocks: Array, scale: int) -> Array:
-    """What bicubic enlargement misses of each block."""
+    """Return each block less its bicubic enlargement, as (n, 9 scale²).
+
+    `windows` is (n, 9, 9), and `blocks` is (n, 3 scale, 3 scale).
+    """
     bicubic = windows.reshape(len(windows), -1) @ window_maps(scale).bicubic.astype(np.float32)
     residuals: Array = blocks.reshape(len(blocks), -1) - bicubic
     return residuals
 
 
 def average_blocks(blocks: Array, scale: int) -> Array:
-    """The image in which overlapping `blocks` (rows, columns, pixels) are averaged."""
+    """Average overlapping `blocks` (rows, columns, 9 scale²) into one large image."""
     rows, columns = blocks.shape[:2]
     cells = blocks.reshape(rows, columns, PATCH, scale, PATCH, scale)
     total = np.zeros((rows + PATCH - 1, scale, columns + PATCH - 1, scale), np.float32)
-    cover = np.zeros((rows + PATCH - 1, 1, columns + PATCH - 1, 1), np.float32)
+    counts = np.zeros((rows + PATCH - 1, 1, columns + PATCH - 1, 1), np.float32)
     for down, right in np.ndindex(PATCH, PATCH):
         place = np.s_[down : down + rows, :, right : right + columns]
         total[place] += cells[:, :, down, :, right].transpose(0, 2, 1, 3)
-        cover[place] += 1
-    image: Array = (total / cover).reshape(total.shape[0] * scale, -1)
+        counts[place] += 1
+    image: Array = (total / counts).reshape(total.shape[0] * scale, -1)
     return image

@@ -11,7 +11,7 @@ HIGHEST_PSNR = 100.0  # what a perfect result scores
 
 
 def smallest_side(scale: int) -> int:
-    """Smaller images leave nothing to score once their border is dropped."""
+    """Return the least side of an image that leaves something to score inside its border."""
     return -(-(2 * (scale + SSIM_RADIUS) + 1) // scale) * scale
 
 
@@ -21,8 +21,11 @@ def quantise(image: Array, levels: int | None) -> Array:
     return exact if levels is None else np.clip(np.round(exact * levels), 0, levels) / levels
 
 
-def tile_sums(result: Array, truth: Array, tile: Tile, shape: Shape, scale: int) -> Array:
-    """Squared error, its pixel count, SSIM and its pixel count, from the tile's outer region."""
+def tile_sums(result: Array, ground_truth: Array, tile: Tile, shape: Shape, scale: int) -> Array:
+    """Return a tile's partial sums: squared error, its pixel count, SSIM and its pixel count.
+
+    `result` and `ground_truth` are 2-D, and cover the tile's outer region in an image of `shape`.
+    """
 
     def within(border: int) -> Region:
         rows, columns = (
@@ -34,14 +37,14 @@ def tile_sums(result: Array, truth: Array, tile: Tile, shape: Shape, scale: int)
         )
         return rows, columns
 
-    errors = (result - truth)[within(scale)] ** 2
-    _, similarity = structural_similarity(
-        result, truth, data_range=1, gaussian_weights=True, use_sample_covariance=False, full=True
-    )
+    errors = (result - ground_truth)[within(scale)] ** 2
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "full": True}
+    _, similarity = structural_similarity(result, ground_truth, data_range=1, **options)
     similarity = similarity[within(scale + SSIM_RADIUS)]
     return np.array([errors.sum(), errors.size, similarity.sum(), similarity.size])
 
 
 def scores_of(sums: Array) -> dict[str, float]:
+    """Return PSNR and SSIM, given the total of an image's `tile_sums`."""
     mean_error = max(sums[0] / sums[1], 10 ** (-HIGHEST_PSNR / 10))
     return {"psnr": float(-10 * np.log10(mean_error)), "ssim": float(sums[2] / sums[3])}

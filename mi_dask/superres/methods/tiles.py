@@ -1,4 +1,4 @@
-"""Cutting images into pieces that can be worked on alone."""
+"""Overlapping tiles, which let the pieces of an image be processed independently."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -13,11 +13,14 @@ _NARROWEST = 64
 
 
 class Tile(NamedTuple):
+    """A region of an image, and the same region with a margin of context."""
+
     outer: Region  # with enough surroundings to treat `inner` as in the whole image
     inner: Region
 
     @classmethod
     def around(cls, inner: Region, shape: Shape, margin: int) -> "Tile":
+        """Return the tile of `inner`, with its margin clipped to an image of `shape`."""
         rows, columns = (
             slice(max(span.start - margin, 0), min(span.stop + margin, length))
             for span, length in zip(inner, shape, strict=True)
@@ -26,6 +29,7 @@ class Tile(NamedTuple):
 
     @property
     def inner_of_outer(self) -> Region:
+        """Return the inner region in the coordinates of the outer one."""
         rows, columns = (
             slice(inner.start - outer.start, inner.stop - outer.start)
             for outer, inner in zip(self.outer, self.inner, strict=True)
@@ -34,7 +38,7 @@ class Tile(NamedTuple):
 
 
 def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
-    """Tiles that start at multiples of `side`."""
+    """Yield the tiles that start at multiples of `side`."""
     for top in range(0, shape[0], side):
         for left in range(0, shape[1], side):
             inner = slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
@@ -42,7 +46,7 @@ def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
 
 
 def even_tiles(shape: Shape, rows: slice, margin: int, least: int) -> list[Tile]:
-    """Tiles of about equal size over some `rows`, at `least` so many where that is worth it."""
+    """Cover some `rows` with tiles of about equal size, at `least` so many if that pays."""
     downs = even_spans(rows, SIDE)
     side = max(min(SIDE, -(-shape[1] // -(-least // len(downs)))), min(SIDE, _NARROWEST))
     acrosses = even_spans(slice(0, shape[1]), side)
@@ -50,6 +54,7 @@ def even_tiles(shape: Shape, rows: slice, margin: int, least: int) -> list[Tile]
 
 
 def even_spans(span: slice, longest: int) -> list[slice]:
+    """Split `span` into the fewest slices of about equal length, none longer than `longest`."""
     length = span.stop - span.start
     count = -(-length // longest)
     cuts = (span.start + round(length * number / count) for number in range(count + 1))

@@ -10,7 +10,7 @@ from mi_dask.ranking.methods import local
 from mi_dask.ranking.methods.accuracy import correctness, hold_out_images, resampled_accuracies
 from mi_dask.ranking.methods.itml import Itml
 from mi_dask.ranking.methods.pairs import Judgements
-from mi_dask.ranking.methods.ranksvm import fit_few, fit_weights
+from mi_dask.ranking.methods.ranksvm import fit_dual, fit_weights
 
 RANKERS = [GlobalRanker(), LocalRanker(n_analogies=30, itml=False), LocalRanker(n_analogies=30)]
 
@@ -35,8 +35,8 @@ def test_both_solvers_agree_with_linear_svc(width, cost):
     expected = peer.fit(differences * signs[:, None], signs).coef_[0]
     found = fit_weights(points, Judgements(ordered, ordered[:0]), cost, 1)
     np.testing.assert_allclose(found, expected, atol=1e-5)
-    shares = fit_few(differences @ differences.T, len(ordered), cost, 1)
-    np.testing.assert_allclose(shares @ differences, expected, atol=1e-5)
+    dual_coef = fit_dual(differences @ differences.T, len(ordered), cost, 1)
+    np.testing.assert_allclose(dual_coef @ differences, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("width", [6, 300])
@@ -55,8 +55,8 @@ def test_both_solvers_agree_with_linear_svc_where_ties_reshape_the_space(width, 
     found = fit_weights(points, judgements, cost, tie_weight)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     both = np.vstack([apart, tied])
-    shares = fit_few(both @ both.T, len(apart), cost, tie_weight)
-    np.testing.assert_allclose(shares @ both, expected, atol=1e-4)
+    dual_coef = fit_dual(both @ both.T, len(apart), cost, tie_weight)
+    np.testing.assert_allclose(dual_coef @ both, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("ranker", RANKERS[:2])

@@ -77,26 +77,28 @@ def test_patches_go_to_their_nearest_leaf(shape):
     features = (patches_of(batch.canvas, starts, taps) @ tree.projection)[:, :-2]
     lengths = np.linalg.norm(features, axis=1, keepdims=True)
     products = features @ tree.trunk[:-2]
-    homes = np.abs(products).argmax(axis=1)
-    aligned = np.sign(products[np.arange(len(homes)), homes])[:, None] * features / lengths
+    assignments = np.abs(products).argmax(axis=1)
+    aligned = (
+        np.sign(products[np.arange(len(assignments)), assignments])[:, None] * features / lengths
+    )
     points = np.hstack([aligned, tree.contrast_weight * lengths / (lengths + tree.contrast)])
-    distances = ((points[:, :, None] - tree.branches[homes, :-1]) ** 2).sum(axis=1)
-    distances[tree.branches[homes, -1] < -1e9] = np.inf
+    distances = ((points[:, :, None] - tree.branches[assignments, :-1]) ** 2).sum(axis=1)
+    distances[tree.branches[assignments, -1] < -1e9] = np.inf
     excess = distances[np.arange(len(leaves)), leaves % shape[1]] - distances.min(axis=1)
-    agree = (leaves // shape[1] == homes) & (excess < 1e-3)
+    agree = (leaves // shape[1] == assignments) & (excess < 1e-3)
     assert np.mean(agree[lengths[:, 0] > 1e-3]) > 0.998
     np.testing.assert_array_equal(np.sort(starts), batch.starts)
 
 
 def test_sums_and_predictions_equal_plain_products(model):
-    canvas, misses, starts = batch = batch_of(Cascade(model.scale, model.layers[:1]), [9, 10])
+    canvas, residuals, starts = batch = batch_of(Cascade(model.scale, model.layers[:1]), [9, 10])
     layer, block = model.layers[1], block_offsets(canvas)
     sums = fitting.normal_equations([batch], layer.router, model.scale)
     ordered, bounds, taps = layer.router.sort(canvas, starts)
     for leaf, own in enumerate(np.split(ordered, bounds[1:-1])):
         x = patches_of(canvas, own, taps)
         x = x[:, 1:] - x[:, :1]
-        expected = x.T @ np.hstack([x, misses.ravel()[own[:, None] + block]])
+        expected = x.T @ np.hstack([x, residuals.ravel()[own[:, None] + block]])
         np.testing.assert_allclose(sums[leaf, :, :-1], expected, rtol=1e-4, atol=1e-4)
         assert sums[leaf, 0, -1] == len(own)
 
@@ -112,12 +114,14 @@ def test_sums_and_predictions_equal_plain_products(model):
 
 def test_a_leaf_with_ample_patches_gets_their_least_squares():
     rng = np.random.default_rng(0)
-    x, truths = rng.normal(size=(2, 50_000, 4)), rng.normal(size=(2, 4, 3))
+    x, true_weights = rng.normal(size=(2, 50_000, 4)), rng.normal(size=(2, 4, 3))
     counts = np.full((4, 1), 50_000)
-    sums = [a.T @ np.hstack([a, a @ w]) for a, w in zip(x, truths, strict=True)]
+    sums = [a.T @ np.hstack([a, a @ w]) for a, w in zip(x, true_weights, strict=True)]
     sums = np.stack([*(np.hstack([one, counts]) for one in sums), np.zeros((4, 8))])
     weights = 9 * fitting.solve_branch(sums)[:, :, :3]
-    np.testing.assert_allclose(weights[:, 1:], [*truths, truths.mean(axis=0)], atol=0.03)
+    np.testing.assert_allclose(
+        weights[:, 1:], [*true_weights, true_weights.mean(axis=0)], atol=0.03
+    )
     np.testing.assert_allclose(weights.sum(axis=1), 0, atol=1e-6)
 
 

@@ -75,13 +75,15 @@ def test_a_blank_image_holds_no_patches():
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("side", [12, 36, 480])
 def test_tile_sums_give_scikit_images_scores(scale, side):
-    truth = scene(1) / 255
-    result = quality.quantise(enlarge_bicubic(shrink(truth, scale), scale), 255)
+    ground_truth = scene(1) / 255
+    result = quality.quantise(enlarge_bicubic(shrink(ground_truth, scale), scale), 255)
     sums = sum(
-        quality.tile_sums(result[tile.outer], truth[tile.outer], tile, truth.shape, scale)
-        for tile in tiles_of(truth.shape, side, 12)
+        quality.tile_sums(
+            result[tile.outer], ground_truth[tile.outer], tile, ground_truth.shape, scale
+        )
+        for tile in tiles_of(ground_truth.shape, side, 12)
     )
-    a, b = (image[scale:-scale, scale:-scale] for image in (truth, result))
+    a, b = (image[scale:-scale, scale:-scale] for image in (ground_truth, result))
     ssim = structural_similarity(
         a, b, data_range=1, gaussian_weights=True, use_sample_covariance=False
     )

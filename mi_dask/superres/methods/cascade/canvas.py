@@ -19,9 +19,10 @@ MARGIN = TAP_REACH + PATCH // 2
 
 @dataclass(frozen=True)
 class Canvas:
-    """A cell holds a small pixel's scale x scale large pixels, and then the small pixel itself.
+    """A batch of small images and their current enlargements, in one space-to-depth array.
 
-    Images lie one below the other, each inside a margin of its own reflection.
+    A cell holds a small pixel's scale x scale large pixels, and then the small pixel itself. Images
+    lie one below the other, each inside a margin of its own reflection.
     """
 
     cells: Array  # (rows, columns, scale² + 1)
@@ -30,6 +31,7 @@ class Canvas:
 
     @classmethod
     def bicubic(cls, smalls: Sequence[Array], scale: int) -> Self:
+        """Return the canvas of some 2-D images and their bicubic enlargements."""
         heights, widths = np.array([small.shape for small in smalls]).T
         ends = np.cumsum(heights + 2 * MARGIN)
         # The spare row takes the excess of whole vectors.
@@ -41,7 +43,7 @@ class Canvas:
         return canvas.mirrored()
 
     def holding(self, larges: Sequence[Array]) -> Self:
-        """The same small images, with these enlargements."""
+        """Return a canvas of the same small images, with these 2-D enlargements."""
         cells, scale = self.cells.copy(), self.scale
         for large, (top, height, width) in zip(larges, self.boxes, strict=True):
             folded = large.reshape(height, scale, width, scale).swapaxes(1, 2)
@@ -50,25 +52,26 @@ class Canvas:
         return replace(self, cells=cells).mirrored()
 
     def large(self) -> Array:
-        """The first image's enlargement."""
+        """Return the first image's enlargement, as (height * scale, width * scale)."""
         top, height, width = self.boxes[0]
         image = np.empty((height * self.scale, width * self.scale), np.float32)
         loops.unfold(self.cells, top, MARGIN, image, self.scale)
         return image
 
     def mirrored(self) -> Self:
+        """Fill the margins in place with the images' reflections, and return the canvas."""
         within = np.arange(self.scale**2).reshape(self.scale, self.scale)
         orders = (np.append(np.flip(within, axis), self.scale**2) for axis in (0, 1))
         loops.mirror(self.cells, self.boxes, MARGIN, *orders)
         return self
 
     def offsets(self, rows: Array | int, columns: Array | int, channels: Array | int) -> Array:
-        """In the flat cells."""
+        """Return the flat indices of these positions in `cells`."""
         _, width, depth = self.cells.shape
         return np.asarray((rows * width + columns) * depth + channels, np.int64)
 
     def starts(self, beyond: int = 0) -> Array:
-        """The middle of a patch on every pixel, and on so many `beyond` the images' borders."""
+        """Return the flat index of the patch on each pixel, and so many `beyond` the borders."""
         return np.concatenate(
             [
                 self.offsets(
@@ -81,18 +84,27 @@ class Canvas:
         )
 
     def block(self) -> tuple[Array, int]:
-        """Where each row of a patch's cells begins, and the number of values in a row."""
+        """Return the offset of each row of a patch's cells, and the number of values in a row."""
         rows = np.arange(PATCH) - PATCH // 2
         return self.offsets(rows, rows[0], 0), PATCH * self.cells.shape[2]
 
 
 def block_size(scale: int) -> int:
-    """The number of values in a patch's cells."""
+    """Return the number of values in a patch's cells."""
     return PATCH**2 * (scale**2 + 1)
 
 
 def cubic_filter(image: Array, scale: int) -> tuple[Array, Array, Array]:
-    """The image with a margin, and the taps and weights that give a pixel's cell from that."""
+    """Return what the compiled loops need to enlarge `image` (height, width[, channels]).
+
+    Returns
+    -------
+    padded : ndarray of shape (height + 4, width + 4[, channels])
+    taps : ndarray of shape (25,)
+        The flat offsets of a 5 x 5 window in `padded`.
+    weights : ndarray of shape (25, padded cell size)
+        The map from that window to the cell of its middle pixel.
+    """
     margins = [(2, 2), (2, 2), (0, 0)][: image.ndim]
     padded = np.ascontiguousarray(np.pad(image, margins, mode="symmetric"), np.float32)
     down, right = (np.arange(5) * (step // padded.itemsize) for step in padded.strides[:2])

@@ -1,4 +1,4 @@
-"""Fitting one layer: a tree from a sample, and its regressors from sums over all patches."""
+"""Training of one layer: a tree from a sample, and ridge regressors from sums over all patches."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -19,14 +19,14 @@ LAYERS = 5
 
 _SAMPLE_PER_LEAF, _LEAST_SAMPLE = 60, 20_000
 # The tree's sample favours patches by this power of their error, so leaves go where they help.
-_FAVOUR = 0.7
-_BORROWED = 100  # how many patches its branch's regressor is worth to a leaf
+_ERROR_EXPONENT = 0.7
+_PRIOR_PATCHES = 100  # how many patches its branch's regressor is worth to a leaf
 _RIDGE = 0.1  # in patches of the leaf's own contrast
 _LONGEST_STEP = 2.0
 
 
 class Design(NamedTuple):
-    """Distances are in small pixels from a patch's middle."""
+    """The hyperparameters of a layer. Distances are in small pixels from a patch's middle."""
 
     small_radius: float  # of the small pixels that a regressor sees
     large_radius: float  # of the large ones, of which it sees every other
@@ -34,17 +34,20 @@ class Design(NamedTuple):
     width: int  # of the tree's features
     whitening: float
     contrast_weight: float
-    leafiness: float  # leaves, over the square root of the number of patches
+    leaf_factor: float  # leaves, over the square root of the number of patches
     most_leaves: int  # more would gain little, and leave the processor's cache
 
     def tree_shape(self, patches: int) -> tuple[int, int]:
-        """Branches, and leaves on each, for so many distinct patches."""
-        doublings = int(np.log2(np.clip(self.leafiness * patches**0.5, 1, self.most_leaves)))
+        """Return the number of branches, and of leaves on each, for so many distinct patches."""
+        doublings = int(np.log2(np.clip(self.leaf_factor * patches**0.5, 1, self.most_leaves)))
         return 1 << (doublings + 1) // 2, 1 << doublings // 2
 
 
 def design_of(depth: int) -> Design:
-    """Chosen on images held out of T91. The first layer has only the small image to go by."""
+    """Return the hyperparameters of the layer at `depth`, chosen on images held out of T91.
+
+    The first layer has only the small image to go by.
+    """
     if depth == 0:
         return Design(3.2, 0, 0.9, 18, 0.6, 0, 1.5, 4096)
     return Design(2.3, 2.05, 1.0, 30, 0.4, 2, 0.75, 1024)
@@ -54,12 +57,20 @@ class TrainingBatch(NamedTuple):
     """Training images as the earlier layers leave them."""
 
     canvas: Canvas
-    misses: Array  # what the canvas's cells lack of the truth
-    starts: Array
+    residuals: Array  # the ground truth less the canvas's cells, in their shape
+    starts: Array  # (patches,) the flat index of each training patch
 
 
 def taps_of(design: Design, scale: int) -> tuple[Array, Array]:
-    """The taps, the middle small pixel first, and each one's distance from that."""
+    """Return the values that a regressor sees, with the middle small pixel first.
+
+    Returns
+    -------
+    taps : ndarray of shape (n, 3)
+        Each one's row and column from the middle cell, and its channel.
+    distances : ndarray of shape (n,)
+        From the middle, in small pixels.
+    """
     side = 2 * TAP_REACH + 1
     rows, columns, channels = np.indices((side, side, scale**2 + 1)).reshape(3, -1)
     taps = np.column_stack([rows - TAP_REACH, columns - TAP_REACH, channels])
@@ -77,23 +88,25 @@ def taps_of(design: Design, scale: int) -> tuple[Array, Array]:
 
 
 def sample_size(shape: tuple[int, int]) -> int:
+    """Return how many patches are needed to fit a tree of (branches, leaves on each)."""
     return max(shape[0] * shape[1] * _SAMPLE_PER_LEAF, _LEAST_SAMPLE)
 
 
 def fit_router(
-    training_batches: Iterable[TrainingBatch],
-    share: float,
+    batches: Iterable[TrainingBatch],
+    fraction: float,
     design: Design,
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> Router:
-    """From that `share` of the lessons' patches."""
+    """Fit the tree of a layer to a `fraction` of the batches' patches, drawn by their error."""
     samples = []
-    for canvas, misses, starts in training_batches:
+    for canvas, residuals, starts in batches:
         taps, distances = taps_of(design, canvas.scale)
-        errors = ndimage.uniform_filter(np.einsum("yxc,yxc->yx", misses, misses), PATCH)
-        odds = np.abs(errors.ravel()[starts // misses.shape[2]], dtype=float) ** _FAVOUR + 1e-30
-        drawn = rng.choice(starts, int(np.ceil(share * len(starts))), p=odds / odds.sum())
+        errors = ndimage.uniform_filter(np.einsum("yxc,yxc->yx", residuals, residuals), PATCH)
+        errors = np.abs(errors.ravel()[starts // residuals.shape[2]], dtype=float)
+        weights = errors**_ERROR_EXPONENT + 1e-30
+        drawn = rng.choice(starts, int(np.ceil(fraction * len(starts))), p=weights / weights.sum())
         samples.append(canvas.cells.ravel()[drawn[:, None] + canvas.offsets(*taps.T)])
     patches = np.concatenate(samples)
     patches = patches[np.ptp(patches, axis=1) > 1e-6 * np.abs(patches[:, 0])]
@@ -105,28 +118,30 @@ def fit_router(
 
 
 def sums_shape(router: Router, scale: int) -> tuple[int, int]:
-    """Of a leaf's normal equations. The last column holds the number of its patches."""
+    """Return the shape of a leaf's normal equations. The last column counts its patches."""
     inputs = len(router.taps) - 1
     return inputs, inputs + block_size(scale) + 1
 
 
-def normal_equations(
-    training_batches: Iterable[TrainingBatch], router: Router, scale: int
-) -> Array:
+def normal_equations(batches: Iterable[TrainingBatch], router: Router, scale: int) -> Array:
+    """Return XᵀX, XᵀY and the patch count of every leaf, as (leaves, *sums_shape)."""
     inputs, width = sums_shape(router, scale)
     sums = aligned_zeros((len(router.tree), inputs, padded(width)))
     counts = np.zeros(len(sums))
-    for canvas, misses, starts in training_batches:
+    for canvas, residuals, starts in batches:
         ordered, bounds, taps = router.sort(canvas, starts)
         block = canvas.block()
-        loops.add_normal_equations(canvas.cells, misses, ordered, bounds, taps, *block, sums)
+        loops.add_normal_equations(canvas.cells, residuals, ordered, bounds, taps, *block, sums)
         counts += np.diff(bounds)
     sums[:, :, width - 1] = counts[:, None]
     return sums[:, :, :width]
 
 
 def solve_branch(sums: Array) -> Array:
-    """Its leaves' weights, each drawn towards the regressor of the whole branch."""
+    """Solve the regressors of a branch's leaves, each shrunk towards that of the whole branch.
+
+    `sums` is (leaves, *sums_shape), and the result is (leaves, taps, padded block).
+    """
     inputs = sums.shape[1]
     counts, whole = sums[:, 0, -1], sums[:, :, :-1].sum(axis=0)
     weights = np.zeros((len(sums), inputs + 1, padded(whole.shape[1] - inputs)), np.float32)
@@ -135,26 +150,29 @@ def solve_branch(sums: Array) -> Array:
     # The squared length of the weights, counting the middle tap's, which is minus their sum.
     ridge = (np.eye(inputs) + 1) / inputs
 
-    def solve(own: Array, count: float, prior: Array, firmness: Array | float) -> Array:
+    def solve(own: Array, count: float, prior: Array, precision: Array | float) -> Array:
         # The constant covers the rounding of float32 sums.
-        firmness = firmness + ridge * np.trace(own) * (_RIDGE / count + 1e-6)
-        factor = linalg.cho_factor(own[:, :inputs] + firmness)
-        return np.asarray(linalg.cho_solve(factor, own[:, inputs:] + firmness @ prior))
+        precision = precision + ridge * np.trace(own) * (_RIDGE / count + 1e-6)
+        factor = linalg.cho_factor(own[:, :inputs] + precision)
+        return np.asarray(linalg.cho_solve(factor, own[:, inputs:] + precision @ prior))
 
     common = solve(whole, counts.sum(), np.zeros_like(whole[:, inputs:]), 0)
     for leaf, own, count in zip(weights, sums[:, :, :-1], counts, strict=True):
         found = common
         if np.trace(own):
-            borrowed = whole[:, :inputs] * (_BORROWED * np.trace(own) / count / energy)
-            found = solve(own, count, common, borrowed)
+            prior_precision = whole[:, :inputs] * (_PRIOR_PATCHES * np.trace(own) / count / energy)
+            found = solve(own, count, common, prior_precision)
         leaf[:, : found.shape[1]] = np.vstack([-found.sum(axis=0), found]) / PATCH**2
     return weights
 
 
-def best_step(training_batches: Iterable[TrainingBatch], layer: Layer) -> float:
-    """Overlapping blocks disagree, so their mean falls short. This factor makes up for it."""
+def best_step(batches: Iterable[TrainingBatch], layer: Layer) -> float:
+    """Return the least-squares factor for a layer's change.
+
+    Overlapping blocks disagree, so their mean falls short, and this factor makes up for it.
+    """
     gain = energy = 0.0
-    for canvas, misses, _ in training_batches:
+    for canvas, residuals, _ in batches:
         change = (layer.improve(canvas).cells - canvas.cells).astype(np.float64).ravel()
-        gain, energy = gain + float(change @ misses.ravel()), energy + float(change @ change)
+        gain, energy = gain + float(change @ residuals.ravel()), energy + float(change @ change)
     return float(np.clip(gain / energy, 0, _LONGEST_STEP)) if energy else 1.0

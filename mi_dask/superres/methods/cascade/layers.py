@@ -1,4 +1,4 @@
-"""Enlarging by layers of anchored regression, each of which improves on the one before."""
+"""Inference by layers of anchored regression, each of which improves on the one before."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +15,13 @@ from mi_dask.superres.methods.patches import PATCH
 
 @dataclass(frozen=True)
 class Router:
-    """Which values make up a patch, and which leaf it belongs to."""
+    """The taps that make up a patch, and the tree that assigns it to a leaf."""
 
     taps: Array  # each one's row and column from the patch's middle cell, and its channel
     tree: Tree
 
     def is_sound(self) -> bool:
-        """Whether it keeps to its own arrays, and to a canvas's margin."""
+        """Return whether its indices stay inside its own arrays and a canvas's margin."""
         is_table = self.taps.dtype.kind == "i" and self.taps.shape[1:] == (3,) and self.taps.size
         if not is_table or self.taps[:, 2].min() < 0:
             return False
@@ -29,18 +29,21 @@ class Router:
         return bool(is_near) and self.tree.is_sound(len(self.taps))
 
     def sort(self, canvas: Canvas, starts: Array) -> tuple[Array, Array, Array]:
-        """The starts by leaf, where each leaf's begin, and the taps as offsets in the canvas."""
+        """Return `starts` (n,) sorted by leaf, the leaves' bounds in that, and the flat taps."""
         taps = canvas.offsets(*self.taps.T)
         return *self.tree.sort(canvas.cells, starts, taps), taps
 
 
 @dataclass(frozen=True)
 class Layer:
+    """A router, with a linear regressor for each of its leaves."""
+
     router: Router
-    weights: Array  # (leaves, taps, padded block) to a patch's share of the change to its cells
+    weights: Array  # (leaves, taps, padded block) to a patch's term in the change to its cells
     step: float  # multiplies that change
 
     def improve(self, canvas: Canvas) -> Canvas:
+        """Return a new canvas, with the layer's predicted residuals added."""
         starts, bounds, taps = self.router.sort(canvas, canvas.starts(PATCH // 2))
         cells, step, lines = canvas.cells.copy(), np.float32(self.step), loops.lines_of(taps)
         block = canvas.block()
@@ -50,7 +53,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Cascade:
-    """Without layers it is bicubic enlargement."""
+    """A model that applies its layers in turn. Without layers it is bicubic enlargement."""
 
     scale: int
     layers: Sequence[Layer] = ()
@@ -58,19 +61,21 @@ class Cascade:
 
     @property
     def reach(self) -> int:
-        """Small pixels beyond which an input has no effect on an output."""
+        """Return the radius of the receptive field, in small pixels."""
         return 2 + MARGIN * len(self.layers)
 
     def canvas_of(self, smalls: Sequence[Array]) -> Canvas:
+        """Return the canvas of some 2-D images after all layers."""
         canvas = Canvas.bicubic(smalls, self.scale)
         for layer in self.layers:
             canvas = layer.improve(canvas)
         return canvas
 
     def enlarge(self, small: Array) -> Array:
+        """Enlarge (height, width) luma to (height * scale, width * scale)."""
         large = self.canvas_of([small]).large()
         if self.ensemble:
-            for way in range(1, ORIENTATIONS):
-                large += unorient(self.canvas_of([orient(small, way)]).large(), way)
+            for orientation in range(1, ORIENTATIONS):
+                large += unorient(self.canvas_of([orient(small, orientation)]).large(), orientation)
             large /= ORIENTATIONS
         return large

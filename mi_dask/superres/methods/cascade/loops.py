@@ -20,7 +20,7 @@ _ROUTED = 32 * _BATCH  # patches whose features stay in the second-level cache
 
 @inlined
 def _multiply(values: Array, starts: Array, taps: Array, weights: Array, out: Array) -> None:
-    """out = values[starts + taps] @ weights. `out` has room for whole tiles of rows."""
+    """Write ``values[starts + taps] @ weights`` to `out`, which has room for whole tiles."""
     last, width = len(starts) - 1, weights.shape[1]
     for row in range(0, len(starts), _ROWS):
         s0, s1, s2 = starts[row], starts[min(row + 1, last)], starts[min(row + 2, last)]
@@ -84,7 +84,10 @@ def mirror(cells: Array, boxes: Array, margin: int, upended: Array, reversed_: A
 
 @compiled
 def describe(features: Array, contrast: np.float32, weight: np.float32) -> None:
-    """Scale rows to length 1. The last two columns get the former length, saturating, and 1."""
+    """L2-normalise the rows of `features` (n, 32) in place.
+
+    The last two columns get the former norm, saturating at `weight`, and the constant 1.
+    """
     width = features.shape[1]
     for i in range(len(features)):
         energy = splat(0)
@@ -98,14 +101,11 @@ def describe(features: Array, contrast: np.float32, weight: np.float32) -> None:
 
 
 @inlined
-def _highest(scores: Array, start: int, count: int, sign_invariant: bool) -> int:
+def _argmax(scores: Array, start: int, count: int, sign_invariant: bool) -> int:
     highest, place = np.float32(-np.inf), 0
     for lane in range(0, count, LANES):
-        some = (
-            simd.magnitude(load(scores, start + lane))
-            if sign_invariant
-            else load(scores, start + lane)
-        )
+        some = load(scores, start + lane)
+        some = simd.magnitude(some) if sign_invariant else some
         own = simd.largest(some)
         own_place = lane + simd.lowest_bit(simd.at_least(some, splat(own)))
         place = own_place if own > highest else place
@@ -126,9 +126,10 @@ def route(
     leaves_each: int,
     used: int,
 ) -> Array:
-    """Each patch's leaf: the branch with the largest |product|, and then its nearest leaf.
+    """Return each patch's leaf: the nearest on the branch with the largest absolute product.
 
-    Only the first `used` features, and the last two, are other than zero.
+    `starts` and the result are (patches,), and `taps` is (taps,). The other arrays are those of a
+    `Tree`. Only the first `used` features, and the last two, are other than zero.
     """
     count, width, room = len(branches), PADDING, branches.shape[2]
     leaves = np.empty(len(starts), np.int32)
@@ -136,7 +137,7 @@ def route(
     products, scores = simd.scratch(_BATCH, trunk.shape[1]), simd.scratch(_BATCH, room)
     rows, columns, every = np.arange(_ROUTED) * width, np.arange(used), np.arange(width)
     for first in range(0, len(starts), _ROUTED):
-        own, homes = starts[first : first + _ROUTED], leaves[first : first + _ROUTED]
+        own, assignments = starts[first : first + _ROUTED], leaves[first : first + _ROUTED]
         for at in range(0, len(own), _BATCH):
             size = min(_BATCH, len(own) - at)
             batch = features[at : at + size]
@@ -144,27 +145,28 @@ def route(
             describe(batch, contrast, contrast_weight)
             _multiply(batch, rows[:size], columns, trunk, products)
             for i in range(size):
-                homes[at + i] = _highest(products, i * trunk.shape[1], count, True)
+                assignments[at + i] = _argmax(products, i * trunk.shape[1], count, True)
             for i in range(size):
-                sign, last = splat(-1 if products[i, homes[at + i]] < 0 else 1), batch[i, width - 2]
+                sign = splat(-1 if products[i, assignments[at + i]] < 0 else 1)
+                last = batch[i, width - 2]
                 for lane in range(i * width, (i + 1) * width, LANES):
                     store(batch, lane, load(batch, lane) * sign)
                 batch[i, width - 2], batch[i, width - 1] = last, 1
         # Branch by branch, the centres are fetched once for many patches.
-        ordered, bounds = by_leaf(rows[: len(own)], homes, count)
+        ordered, bounds = by_leaf(rows[: len(own)], assignments, count)
         for branch in range(count):
             for at in range(bounds[branch], bounds[branch + 1], _BATCH):
                 some = ordered[at : min(at + _BATCH, bounds[branch + 1])]
                 _multiply(features, some, every, branches[branch], scores)
                 for i, row in enumerate(some):
-                    leaf = _highest(scores, i * room, leaves_each, False)
-                    homes[row // width] = branch * leaves_each + leaf
+                    leaf = _argmax(scores, i * room, leaves_each, False)
+                    assignments[row // width] = branch * leaves_each + leaf
     return leaves
 
 
 @compiled
 def by_leaf(starts: Array, leaves: Array, count: int) -> tuple[Array, Array]:
-    """The starts in the order of their leaves, and where each leaf's begin."""
+    """Counting-sort `starts` (n,) by `leaves` (n,), and also return the (count + 1,) bounds."""
     bounds = np.zeros(count + 1, np.int64)
     for leaf in leaves:
         bounds[leaf + 1] += 1
@@ -178,7 +180,7 @@ def by_leaf(starts: Array, leaves: Array, count: int) -> tuple[Array, Array]:
 
 
 def lines_of(taps: Array) -> Array:
-    """Offsets that touch nearly every cache line that the taps do."""
+    """Return offsets that touch nearly every cache line that the taps do."""
     return np.unique(taps // _LINE * _LINE + _LINE // 2)
 
 
@@ -195,10 +197,22 @@ def regress(
     run: int,
     out: Array,
 ) -> None:
-    """Add each patch's prediction to its block of `out`: `run` values at each of `runs`.
+    """Add each patch's prediction, times `step`, to its block of `out`.
 
     Taking the patches leaf by leaf fetches each regressor from memory once. It also scatters the
     patches, so their cells are fetched ahead: `lines` comes from `lines_of`.
+
+    Parameters
+    ----------
+    values, out : ndarray of shape (rows, columns, scale² + 1)
+        The cells of a canvas, before and after.
+    starts : ndarray of shape (patches,)
+        Sorted by leaf.
+    bounds : ndarray of shape (leaves + 1,)
+    taps : ndarray of shape (taps,)
+    weights : ndarray of shape (leaves, taps, padded block)
+    runs : ndarray of shape (3,)
+        A block has `run` values at each of these offsets.
     """
     width = weights.shape[2]
     blocks = simd.scratch(_ROWS + 1, width)
@@ -229,7 +243,7 @@ def regress(
 @compiled
 def add_normal_equations(
     values: Array,
-    misses: Array,
+    residuals: Array,
     starts: Array,
     bounds: Array,
     taps: Array,
@@ -237,10 +251,14 @@ def add_normal_equations(
     run: int,
     sums: Array,
 ) -> None:
-    """Add XᵀX beside XᵀY to each leaf's `sums`. X is a patch's taps less the first of them."""
+    """Add XᵀX beside XᵀY to each leaf's `sums` (leaves, taps - 1, padded width).
+
+    X is a patch's taps less the first of them, and Y is its block of `residuals`, which has the
+    shape of `values`. The other arguments are those of `regress`.
+    """
     _, count, width = sums.shape
     both = np.zeros((2 * _BATCH + 1, width), np.float32)
-    share = np.empty((count + _ROWS, width), np.float32)
+    partial_sum = np.empty((count + _ROWS, width), np.float32)
     rows, columns = np.arange(2 * _BATCH) * width, np.arange(count)
     for leaf in range(len(sums)):
         for first in range(bounds[leaf], bounds[leaf + 1], 2 * _BATCH):
@@ -251,12 +269,12 @@ def add_normal_equations(
                     both[i, j] = element(values, start + taps[j + 1]) - middle
                 for row, offset in enumerate(runs):
                     for lane in range(0, run, LANES):
-                        miss = simd.first(load(misses, start + offset + lane), run - lane)
-                        store(both, i * width + count + row * run + lane, miss)
-            _multiply(both, columns, rows[: len(batch)], both, share)
+                        residual = simd.first(load(residuals, start + offset + lane), run - lane)
+                        store(both, i * width + count + row * run + lane, residual)
+            _multiply(both, columns, rows[: len(batch)], both, partial_sum)
             for lane in range(0, count * width, LANES):
                 at = leaf * count * width + lane
-                store(sums, at, load(sums, at) + load(share, lane))
+                store(sums, at, load(sums, at) + load(partial_sum, lane))
 
 
 @compiled
@@ -270,7 +288,9 @@ def paint(
 ) -> None:
     """Interpolate each channel of `padded`, add `detail` to it, and round into `out`.
 
-    `limits` are the lowest and the highest value, and what to add before dropping the fraction.
+    The first three arguments come from `cubic_filter`. `out` is (rows, columns, channels), and
+    `detail` (rows, columns). `limits` are the lowest and the highest value, and what to add before
+    dropping the fraction.
     """
     height, width, channels = padded.shape[0] - 4, padded.shape[1] - 4, padded.shape[2]
     scale, room = out.shape[0] // height, weights.shape[1]
@@ -300,7 +320,7 @@ def paint(
 
 @compiled
 def unfold(cells: Array, top: int, left: int, out: Array, scale: int) -> None:
-    """The large image that the cells from a corner on hold."""
+    """Write the large image that the cells hold from (top, left) on to `out` (depth to space)."""
     for y in range(out.shape[0]):
         row, down = divmod(y, scale)
         at = ((top + row) * cells.shape[1] + left) * cells.shape[2] + down * scale

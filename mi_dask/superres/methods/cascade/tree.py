@@ -1,4 +1,4 @@
-"""Sorting patches into leaves by two levels of k-means, with x and -x as one point."""
+"""A two-level k-means tree that assigns patches to leaves, treating x and -x as one point."""
 
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,8 @@ _NEVER = -1e30  # the score of a leaf that does not exist
 
 @dataclass(frozen=True)
 class Tree:
+    """A projection to features, and the centres of the branches and of their leaves."""
+
     projection: Array  # (taps, 32) to features; the last two columns are left for `describe`
     contrast: float  # the length of features at which their contrast counts half
     contrast_weight: float
@@ -26,6 +28,7 @@ class Tree:
         return len(self.branches) * self.leaves_each
 
     def is_sound(self, taps: int) -> bool:
+        """Return whether its arrays have the shapes that the compiled loops rely on."""
         count = len(self.branches)
         shapes = self.projection.shape, self.trunk.shape, self.branches.shape
         wanted = (
@@ -36,11 +39,15 @@ class Tree:
         return shapes == wanted and min(count, self.leaves_each) > 0
 
     def aligned(self) -> "Tree":
+        """Return a copy whose arrays start on cache lines."""
         projection, trunk, branches = map(pad_columns, (self.projection, self.trunk, self.branches))
         return replace(self, projection=projection, trunk=trunk, branches=branches)
 
     def sort(self, values: Array, starts: Array, taps: Array) -> tuple[Array, Array]:
-        """The patches' starts by leaf, and where each leaf's begin."""
+        """Return `starts` (n,) sorted by leaf, and the (leaves + 1,) bounds of the leaves in that.
+
+        A patch's values lie at its start plus `taps`, in the flattened `values`.
+        """
         contrast, weight = np.float32(self.contrast), np.float32(self.contrast_weight)
         used = int(self.projection[:, :-2].any(axis=0).sum())
         centres = self.trunk, self.branches, self.leaves_each, used
@@ -49,15 +56,16 @@ class Tree:
 
 
 def fit_projection(patches: Array, emphasis: Array, width: int, whitening: float) -> Array:
-    """Principal axes of the patches' shapes, with each tap's say given by `emphasis`.
+    """Return the (taps, 32) PCA of centred and normalised `patches` (n, taps).
 
-    `whitening` runs from 0, which leaves the axes' variances alone, to 1, which evens them out.
+    `emphasis` (taps,) weighs each tap, and `width` axes are kept. `whitening` runs from 0, which
+    leaves the axes' variances alone, to 1, which evens them out.
     """
     centring = (np.eye(len(emphasis)) - (emphasis**2 / (emphasis**2).sum())[:, None]) * emphasis
     energies, axes = np.linalg.eigh(gram(unit_rows(patches @ centring.astype(np.float32))))
-    shares, axes = energies[::-1][:width] / energies[-1], axes[:, ::-1][:, :width]
+    variances, axes = energies[::-1][:width] / energies[-1], axes[:, ::-1][:, :width]
     projection = np.zeros((len(emphasis), PADDING), np.float32)
-    projection[:, :width] = centring @ axes * np.maximum(shares, 1e-6) ** (-whitening / 2)
+    projection[:, :width] = centring @ axes * np.maximum(variances, 1e-6) ** (-whitening / 2)
     return projection
 
 
@@ -68,7 +76,10 @@ def fit_tree(
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> Tree:
-    """A tree of at most `shape[0]` branches with at most `shape[1]` leaves each."""
+    """Fit a tree to `patches` (n, taps), under a `projection` (taps, 32).
+
+    It has at most ``shape[0]`` branches, with at most ``shape[1]`` leaves each.
+    """
     features = patches @ projection
     contrast = float(np.median(np.linalg.norm(features, axis=1)) / 2)
     loops.describe(features, np.float32(contrast), np.float32(contrast_weight))
@@ -77,12 +88,12 @@ def fit_tree(
     trunk = unit_rows(kmeans(some, shape[0], rng, rounds=10, sign_invariant=True))
 
     products = directions @ trunk.T
-    homes = np.abs(products).argmax(axis=1)
-    directions *= np.copysign(1, products[np.arange(len(homes)), homes])[:, None]
+    assignments = np.abs(products).argmax(axis=1)
+    directions *= np.copysign(1, products[np.arange(len(assignments)), assignments])[:, None]
     branches = pad_columns(np.zeros((len(trunk), PADDING, shape[1])))
     branches[:, -1] = _NEVER
-    for home, branch in enumerate(branches):
-        if len(own := features[homes == home, :-1]):
+    for number, branch in enumerate(branches):
+        if len(own := features[assignments == number, :-1]):
             centres = kmeans(own, shape[1], rng)
             branch[:, : len(centres)] = np.vstack([centres.T, -(centres**2).sum(axis=1) / 2])
     trunk = pad_columns(np.pad(trunk.T, [(0, 2), (0, 0)]))

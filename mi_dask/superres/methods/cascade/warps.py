@@ -1,4 +1,4 @@
-"""Random sizes, shapes and slants of a training image, which make more of few images."""
+"""Data augmentation: a training image is randomly turned, sheared, resized and shifted."""
 
 import numpy as np
 from scipy import fft
@@ -9,13 +9,16 @@ from mi_dask.superres.methods.orientations import ORIENTATIONS, orient
 from mi_dask.superres.methods.resize import crop_to_multiple, resize
 
 _STRETCH = 0.1
-_SLANTED_SHARE, _STEEPEST = 0.7, 0.5
+_SHEARED_FRACTION, _STEEPEST = 0.7, 0.5
 
 
 def warp(image: Array, scale: int, rng: np.random.Generator) -> Array:
-    """Never larger than the image, which would blur it. Its sides are multiples of `scale`."""
+    """Return a random warp of a 2-D image, with sides that are multiples of `scale`.
+
+    It is never enlarged, which would blur it.
+    """
     image = orient(image, int(rng.integers(ORIENTATIONS)))
-    if rng.random() < _SLANTED_SHARE:
+    if rng.random() < _SHEARED_FRACTION:
         image = shear(image, rng.uniform(-_STEEPEST, _STEEPEST))
     factor = SIZE_STEP ** rng.integers(SIZES)
     factors = factor, min(1, factor * np.exp(rng.uniform(-_STRETCH, _STRETCH)))
@@ -26,7 +29,7 @@ def warp(image: Array, scale: int, rng: np.random.Generator) -> Array:
 
 
 def shear(image: Array, slope: float) -> Array:
-    """Shift each row in proportion to its height. Shifting phases loses no sharpness."""
+    """Shift each row in proportion to its height, by Fourier phases, which lose no sharpness."""
     height, width = image.shape
     margin = int(abs(slope) * height / 2) + 8
     length = fft.next_fast_len(width + 2 * margin, real=True)

@@ -1,4 +1,4 @@
-"""Enlarging an image from indexed training patches."""
+"""Example-based super-resolution, which predicts each patch from its nearest training patches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,20 +20,24 @@ _BATCH = 4096
 
 @dataclass(frozen=True)
 class ExampleModel:
+    """An index of training patches, and the predictor that uses a patch's neighbours in it."""
+
     scale: int
     projection: Array
     metric: Metric | None
     index: CellIndex
     predictor: Predictor
-    # What was kept of the training patches at some indices, and each index's place in that.
-    memories_of: Callable[[Array], tuple[Array, Array]]
+    # Given indices of training patches, returns their payload, and each index's row in that.
+    fetch_payload: Callable[[Array], tuple[Array, Array]]
     flat: float = patches.FLAT
 
     @property
     def reach(self) -> int:
+        """Return the radius of the receptive field, in small pixels."""
         return patches.PATCH - 1 + patches.MARGIN
 
     def enlarge(self, small: Array) -> Array:
+        """Enlarge (height, width) luma to (height * scale, width * scale)."""
         enlarged = enlarge_bicubic(small, self.scale)
         if min(small.shape) < patches.PATCH:
             return enlarged
@@ -50,21 +54,21 @@ class ExampleModel:
         found = self.index.search(
             points_of(features, self.metric), self.predictor.neighbors, _PROBES
         )
-        return _predict(self.predictor, features, *self.memories_of(found.indices))
+        return _predict(self.predictor, features, *self.fetch_payload(found.indices))
 
 
 def points_of(features: Array, metric: Metric | None) -> Array:
-    """Where patches lie in the space that is searched."""
+    """Map patch `features` (n, width) into the space that is searched."""
     return metric.embed(features) if metric else features
 
 
 def held_out_psnr(predictor: Predictor, metric: Metric, known: Patches, unseen: Patches) -> float:
-    """The PSNR of the `unseen` patches' blocks, predicted from the `known` ones."""
+    """Return the PSNR of the `unseen` patches' blocks, as predicted from the `known` ones."""
     queries, points = metric.embed(unseen.features), metric.embed(known.features)
     places = nearest(queries, points, predictor.neighbors, sign_invariant=True).indices
     payload = predictor.payload_of(known.features, known.residuals)
-    misses = _predict(predictor, unseen.features, payload, places) - unseen.residuals
-    return float(-10 * np.log10(np.mean((misses * unseen.lengths[:, None]) ** 2, dtype=float)))
+    errors = _predict(predictor, unseen.features, payload, places) - unseen.residuals
+    return float(-10 * np.log10(np.mean((errors * unseen.lengths[:, None]) ** 2, dtype=float)))
 
 
 def _predict(predictor: Predictor, features: Array, payload: Array, places: Array) -> Array:

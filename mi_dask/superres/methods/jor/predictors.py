@@ -10,18 +10,26 @@ from mi_dask.superres.methods.jor import regressors as jor
 
 
 class Predictor(Protocol):
+    """A rule that predicts a patch's residual from so many `neighbors`."""
+
     neighbors: ClassVar[int]
 
     def payload_of(self, features: Array, residuals: Array) -> Array:
-        """What to keep of each training patch."""
+        """Return the (n, values) to store for training patches.
+
+        `features` is (n, width), and `residuals` is (n, pixels).
+        """
 
     def predict(self, features: Array, payload: Array) -> Array:
-        """Residuals, given what was kept of each patch's neighbours: (patches, neighbours, ...)."""
+        """Return the (n, pixels) residuals of patches with these `features` (n, width).
+
+        `payload` (n, neighbors, values) is what was stored for each one's neighbours.
+        """
 
 
 @dataclass(frozen=True)
 class Averaging:
-    """The mean of the neighbours' residuals."""
+    """The predictor that takes the mean of the neighbours' residuals."""
 
     neighbors: ClassVar[int] = 8
 
@@ -39,7 +47,7 @@ class Averaging:
 
 @dataclass(frozen=True)
 class Voting:
-    """JOR: the regressor with the least error on the neighbours."""
+    """JOR's predictor, which applies the regressor with the least error on the neighbours."""
 
     regressors: Array
     neighbors: ClassVar[int] = 16
@@ -53,4 +61,5 @@ class Voting:
 
 
 def predictor_for(regressors: Array | None) -> Predictor:
+    """Return JOR's predictor for `regressors` (count, width, pixels), or else averaging."""
     return Averaging() if regressors is None else Voting(regressors)

@@ -18,7 +18,7 @@ _ROWS, _SUMMED = 6, 256
 
 
 def fit_regressors(total: Total, centres: Array, mean_energy: float) -> Array:
-    """Regressors (count, features, pixels) from blocks of (features, residuals, lengths).
+    """Fit regressors (count, features, pixels) to blocks of (features, residuals, lengths).
 
     The first fit takes the patches by their nearest of `centres`. Patches weigh as their
     squared lengths, whose mean is `mean_energy`, so the error that counts is the image's own.
@@ -36,7 +36,18 @@ def fit_regressors(total: Total, centres: Array, mean_energy: float) -> Array:
 
 
 def errors_of(regressors: Array, features: Array, residuals: Array) -> Array:
-    """Each patch's RMSE under every regressor: (patches, count), to about four digits."""
+    """Return each patch's RMSE under every regressor, to about four digits.
+
+    Parameters
+    ----------
+    regressors : ndarray of shape (count, width, pixels)
+    features : ndarray of shape (patches, width)
+    residuals : ndarray of shape (patches, pixels)
+
+    Returns
+    -------
+    ndarray of shape (patches, count)
+    """
     count, width, pixels = regressors.shape
     unit = max(float(np.linalg.norm(regressors, axis=1).max()), 1e-15) / simd.SHORT_LENGTH
     # With regressors innermost, one vector holds a pixel's predictions by all of them.
@@ -51,51 +62,58 @@ def errors_of(regressors: Array, features: Array, residuals: Array) -> Array:
 
 
 def vote(neighbor_errors: Array) -> Array:
-    """The regressor that suits each patch's neighbours (patches, voters, count), nearest first."""
+    """Return the (patches,) regressors with the least weighted error on each one's neighbours.
+
+    `neighbor_errors` is (patches, neighbours, count), with the nearest neighbour first.
+    """
     weights = np.arange(neighbor_errors.shape[1], 0, -1, dtype=np.float32)
-    choices: Array = np.einsum("v,pvr->pr", weights, neighbor_errors).argmin(axis=1)
-    return choices
+    assignments: Array = np.einsum("v,pvr->pr", weights, neighbor_errors).argmin(axis=1)
+    return assignments
 
 
-def apply(regressors: Array, features: Array, choices: Array) -> Array:
-    """Each patch's residual by its chosen regressor."""
+def apply(regressors: Array, features: Array, assignments: Array) -> Array:
+    """Return the (patches, pixels) residuals that each patch's assigned regressor predicts.
+
+    `regressors` is (count, width, pixels), `features` (patches, width) and `assignments`
+    (patches,).
+    """
     residuals = np.empty((len(features), regressors.shape[2]), np.float32)
-    for choice, regressor in enumerate(regressors):
-        chosen = choices == choice
+    for number, regressor in enumerate(regressors):
+        chosen = assignments == number
         residuals[chosen] = features[chosen] @ regressor
     return residuals
 
 
 def _sums_by_centre(centres: Array, features: Array, residuals: Array, lengths: Array) -> Array:
-    choices = assign(features, centres, sign_invariant=True)
-    return _normal_equations(features, residuals, lengths, choices, len(centres))
+    assignments = assign(features, centres, sign_invariant=True)
+    return _normal_equations(features, residuals, lengths, assignments, len(centres))
 
 
 def _sums_by_error(regressors: Array, features: Array, residuals: Array, lengths: Array) -> Array:
-    choices = errors_of(regressors, features, residuals).argmin(axis=1)
-    return _normal_equations(features, residuals, lengths, choices, len(regressors))
+    assignments = errors_of(regressors, features, residuals).argmin(axis=1)
+    return _normal_equations(features, residuals, lengths, assignments, len(regressors))
 
 
 def _normal_equations(
-    features: Array, residuals: Array, lengths: Array, choices: Array, count: int
+    features: Array, residuals: Array, lengths: Array, assignments: Array, count: int
 ) -> Array:
-    """XᵀX beside XᵀY for each regressor: (count, features, features + pixels)."""
+    """Return XᵀX beside XᵀY for each regressor: (count, features, features + pixels)."""
     columns = packed(features), packed(residuals), packed(lengths)
-    return _sum_products(*columns, *group(choices, count))
+    return _sum_products(*columns, *group(assignments, count))
 
 
 @compiled
 def _sum_products(
     features: Array, residuals: Array, lengths: Array, order: Array, bounds: Array
 ) -> Array:
-    """Short products in float32, added up in float64."""
+    """Form the normal equations from short products in float32, added up in float64."""
     width, pixels = features.shape[1], residuals.shape[1]
     sums = np.zeros((len(bounds) - 1, width, width + pixels))
     x = np.empty((_SUMMED, width), np.float32)
     both = np.empty((_SUMMED, width + pixels), np.float32)
-    for choice in range(len(sums)):
-        for first in range(bounds[choice], bounds[choice + 1], _SUMMED):
-            size = min(_SUMMED, bounds[choice + 1] - first)
+    for number in range(len(sums)):
+        for first in range(bounds[number], bounds[number + 1], _SUMMED):
+            size = min(_SUMMED, bounds[number + 1] - first)
             for i in range(size):
                 ahead = order[min(first + i + 8, len(order) - 1)]
                 for lane in range(0, width + 15, 16):
@@ -108,7 +126,7 @@ def _sum_products(
                     x[i, axis] = both[i, axis] = own[axis] * length
                 for pixel in range(pixels):
                     right[pixel] = residual[pixel] * length
-            sums[choice] += x[:size].T @ both[:size]
+            sums[number] += x[:size].T @ both[:size]
     return sums
 
 
@@ -116,7 +134,10 @@ def _sum_products(
 def _squared_errors(
     stacked: Array, unit: np.float32, features: Array, residuals: Array, squared: Array
 ) -> None:
-    """Six patches at a time. Their predictions, in 16-bit products, never leave the registers."""
+    """Write the squared errors to `squared`, six patches at a time.
+
+    Their predictions, in 16-bit products, never leave the registers.
+    """
     pixels, pairs, room = stacked.shape
     shorts, units = np.zeros((pairs, _ROWS, 2), np.int16), np.ones(_ROWS, np.float32)
     x, y = shorts.view(np.float32), np.zeros((pixels, _ROWS), np.float32)
@@ -143,17 +164,17 @@ def _squared_errors(
                     a3 = multiply_add_shorts(splat(element(x, at + 3)), weights, a3)
                     a4 = multiply_add_shorts(splat(element(x, at + 4)), weights, a4)
                     a5 = multiply_add_shorts(splat(element(x, at + 5)), weights, a5)
-                e0 = _add_miss(e0, a0, units[0], y[pixel, 0])
-                e1 = _add_miss(e1, a1, units[1], y[pixel, 1])
-                e2 = _add_miss(e2, a2, units[2], y[pixel, 2])
-                e3 = _add_miss(e3, a3, units[3], y[pixel, 3])
-                e4 = _add_miss(e4, a4, units[4], y[pixel, 4])
-                e5 = _add_miss(e5, a5, units[5], y[pixel, 5])
+                e0 = _add_squared_error(e0, a0, units[0], y[pixel, 0])
+                e1 = _add_squared_error(e1, a1, units[1], y[pixel, 1])
+                e2 = _add_squared_error(e2, a2, units[2], y[pixel, 2])
+                e3 = _add_squared_error(e3, a3, units[3], y[pixel, 3])
+                e4 = _add_squared_error(e4, a4, units[4], y[pixel, 4])
+                e5 = _add_squared_error(e5, a5, units[5], y[pixel, 5])
             for i, errors in enumerate((e0, e1, e2, e3, e4, e5)):
                 store(squared, (first + i) * room + lane, errors)
 
 
 @inlined
-def _add_miss(squared: Any, sums: Any, negative_unit: float, truth: float) -> Any:
-    miss = multiply_add(simd.as_floats(sums), splat(negative_unit), splat(truth))
-    return multiply_add(miss, miss, squared)
+def _add_squared_error(squared: Any, sums: Any, negative_unit: float, target: float) -> Any:
+    error = multiply_add(simd.as_floats(sums), splat(negative_unit), splat(target))
+    return multiply_add(error, error, squared)

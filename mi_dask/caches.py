@@ -48,7 +48,7 @@ def can_write(folder: Path) -> bool:
 
 
 def house_libraries() -> None:
-    """Without a home to write to, name the spare folder to the libraries that need one."""
+    """Point numba, matplotlib and Hugging Face at the spare folder if no home is writable."""
     if (home := home_cache()) and can_write(home):
         return
     if not (chosen := os.environ.get("NUMBA_CACHE_DIR")) or not can_write(Path(chosen)):

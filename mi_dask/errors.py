@@ -5,15 +5,21 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """The settings or the inputs cannot work."""
+    """The error for settings or inputs that cannot work.
+
+    It is a `ValueError`. Its message names the cause and the remedy.
+    """
 
 
 class RunError(RuntimeError):
-    """The cluster or the store failed a job that may well succeed next time."""
+    """The error for a failure of the cluster or the store, or for a damaged model.
+
+    It is a `RuntimeError`. The job may well succeed next time, and keeps its finished work.
+    """
 
 
 class DamagedError(RunError):
-    """A stored array has lost or changed a chunk."""
+    """The error for a stored array or model that has lost or changed a part."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
@@ -24,17 +30,20 @@ class DamagedError(RunError):
 
 
 class UnreadableError(Exception):
-    """A file is no usable image. The message is the reason alone."""
+    """The error for a file that is not a usable image. The message is the reason alone."""
 
 
 def missing_extra(needer: str, extra: str, instead: str = "") -> InputError:
-    """Once mi-dask is installed, from wherever, that command adds just the extra."""
+    """Return the error that tells how to install an optional extra.
+
+    Once mi-dask is installed, from wherever, the command that it gives adds just the extra.
+    """
     command = f'pip install "mi-dask[{extra}]"'
     return InputError(f"{needer} needs the {extra} extra on every machine. {instead}Run: {command}")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among the `known` ones, with the likeliest of them."""
+    """Return the error for a name that is not `known`, suggesting the closest one."""
     known = list(known)
     close = difflib.get_close_matches(name.lower(), known, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."

@@ -1,7 +1,7 @@
-"""The cache of compiled loops.
+"""The on-disk cache of compiled loops.
 
-Numba's own notices a change only to a function's own file, though a loop holds the code and the
-constants of the modules that it imports.
+Numba's own cache notices a change only to a function's own file, though a compiled loop holds the
+code and the constants of the modules that it imports.
 """
 
 import sys
@@ -23,9 +23,10 @@ _Cache: Any = caching.FunctionCache
 
 
 class _Files(_Impl):  # type: ignore[misc]
-    """The digest is in the files' names, and not in numba's index.
+    """The names of the cache's files, which include the digest of the source.
 
-    Numba writes the index first, so another process could pair a new one with old code.
+    The digest is not in numba's index, because numba writes the index first, so another process
+    could pair a new index with old code.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -37,10 +38,15 @@ class _Files(_Impl):  # type: ignore[misc]
 
 
 class MachineCode(_Cache):  # type: ignore[misc]
+    """A numba cache that is invalidated by a change to any module that the function imports."""
+
     _impl_class = _Files
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        """Also delete what other source left for this module. A full disk only costs time."""
+        """Save compiled code, and delete what other versions of its module's source left.
+
+        A full disk only costs time.
+        """
         module, python = self._impl.filename_base.partition(".")[0], sys.version_info
         with suppress(OSError):
             for path in Path(self.cache_path).glob(f"{module}.*.py3{python.minor}*.nb[ic]"):

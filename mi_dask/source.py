@@ -1,4 +1,4 @@
-"""The identity of this package's code, so that other code never reuses what it computed."""
+"""Digests of this package's code, so that changed code never reuses an earlier result."""
 
 import hashlib
 import re

@@ -19,11 +19,15 @@ _SAMPLED_BYTES = 512 << 20
 
 
 def is_chunked(values: object) -> bool:
+    """Return whether the values are a Dask or a Zarr array."""
     return isinstance(values, zarr.Array) or is_dask_collection(values)
 
 
 def map_rows(function: _Function, rows: Any) -> Any:
-    """For a `function` that treats each row by itself."""
+    """Apply a `function` that treats each row by itself to every block of an array.
+
+    The result is lazy for a Dask array, and a NumPy array for a Zarr array.
+    """
     import dask.array as da  # slow to import
 
     blocks = da.asarray(rows) if is_dask_collection(rows) else da.from_zarr(rows)
@@ -62,9 +66,9 @@ def _sum(terms: list[Any]) -> Array:
 def map_tiles(
     function: Callable[[Array, Any], Array], image: Any, argument: Any, reach: int, scale: int
 ) -> Any:
-    """For a `function` that enlarges an image, and looks no farther than `reach` pixels.
+    """Lazily apply a `function` that enlarges an image, and looks at most `reach` pixels away.
 
-    It takes a tile, and then the value of `argument`, a Dask array without axes.
+    The function takes a tile, and then the value of `argument`, a Dask array without axes.
     """
     import dask.array as da  # slow to import
 
@@ -84,7 +88,7 @@ def map_tiles(
 
 
 def _as_one_task(function: Callable[..., Array]) -> Any:
-    """So that a worker receives the model once, and not with every block."""
+    """Wrap the function as one task, so that a worker receives its model once, not per block."""
     return delayed(function, pure=False, traverse=False)
 
 

@@ -27,7 +27,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     Implements Dai, Kroeger, Timofte and Van Gool, "Metric Imitation by manifold transfer for
     efficient vision applications", CVPR 2015. Parameters left open are chosen on held-out
-    rows, by the share of each one's 3 nearest source neighbours that the metric keeps.
+    rows, by the fraction of each one's 3 nearest source neighbours that the metric keeps.
 
     Parameters
     ----------
@@ -42,7 +42,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         those that are noise, and scales the output rows to length 1. "auto" may also keep the
         features as they are, and then `scaling_` is "none".
     ridge : float or None
-        Regularisation, as a share of the target's mean variance. None chooses it.
+        Regularisation, as a fraction of the target's mean variance. None chooses it.
     kernel : bool or "auto"
         Whether to learn a second metric, over similarities to 1,000 training rows. It suits
         categories, and not the retrieval of single objects.
@@ -51,11 +51,12 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     graph : {"nndescent", "cells", "exact"} or None
         How to find neighbours. None is exact up to 60,000 rows and nndescent beyond.
     recall : float
-        The share of the true neighbours that the graph must hold. If only an exact search of
-        over a core-hour would reach it, `fit` raises an error that gives the share reached.
+        The fraction of the true neighbours that the graph must hold. If only an exact search of
+        over a core-hour would reach it, `fit` raises an error that gives the recall reached.
     normalize_source : bool
         Whether to scale source rows to length 1. A single column is always taken as it is.
     random_state : int, RandomState or None
+        Decides every random choice.
 
     Attributes
     ----------
@@ -98,11 +99,29 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn a metric for the target features `X` from the source features `y`."""
+        """Learn a metric for the target features `X` from the source features `y`.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The cheap features. A Dask or Zarr array is loaded whole.
+        y : array of shape (n_samples, n_source_features) or (n_samples,)
+            The expensive features of the same samples.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+
+        Raises
+        ------
+        InputError
+            If a parameter is out of range, or a row holds NaN or infinity.
+        """
         options = self._options()
         X, y = (np.asarray(side) if is_chunked(side) else side for side in (X, y))
-        _refuse_gaps("X", X)
-        _refuse_gaps("y", y)
+        _check_finite("X", X)
+        _check_finite("y", y)
         target, source = validate_data(
             self, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
         )
@@ -128,7 +147,18 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self
 
     def transform(self, X: ArrayLike) -> Any:
-        """Rows whose Euclidean distances are the learned metric. A Dask array stays lazy."""
+        """Map target features to points whose Euclidean distances are the learned metric.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The cheap features. A Dask array stays lazy, and a Zarr array is read chunk by chunk.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features_out)
+            The points, in float32 if `X` is, and otherwise in float64.
+        """
         check_is_fitted(self)
         return map_rows(copy(self)._embed, X) if is_chunked(X) else self._embed(X)
 
@@ -166,7 +196,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         )
 
 
-def _refuse_gaps(name: str, values: ArrayLike) -> None:
+def _check_finite(name: str, values: ArrayLike) -> None:
     """scikit-learn refuses these too, but does not say where they are."""
     rows = np.asarray(values)
     if rows.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(np.atleast_1d(rows)))):

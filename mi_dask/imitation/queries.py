@@ -1,4 +1,4 @@
-"""Turning what the user asks about into points of a stored model."""
+"""Turning the user's queries (images, names or arrays) into points of a stored model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +22,8 @@ _SAME = 1e-3  # of a point's length: rounding, and not another image
 
 @dataclass
 class Queries:
+    """The names and points of the readable queries."""
+
     names: Sequence[str]
     points: Array
     own_rows: Sequence[int | None]  # among the stored points
@@ -31,6 +33,7 @@ class Queries:
 
 
 def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None = None) -> Queries:
+    """Embed the queries, which are images, one array of features, or the names of stored rows."""
     if len(specs) == 1 and is_array_name(specs[0]):
         array = open_array(specs[0])
         rows = array.at(np.arange(array.shape[0]))
@@ -44,6 +47,7 @@ def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None
 
 
 def by_name(space: StoredSpace, names: Sequence[str]) -> Queries:
+    """Return the stored points of the rows with these names."""
     try:
         rows = [space.names.index(name) for name in names]
     except ValueError as error:
@@ -55,6 +59,7 @@ def by_name(space: StoredSpace, names: Sequence[str]) -> Queries:
 
 
 def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -> Queries:
+    """Embed images. One that the model holds unchanged gets its stored point and row."""
     files = images.files or ()
     wanted = {str(file) for file in files}
     row_of = {path: row for row, path in enumerate(space.paths or ()) if path in wanted}
@@ -98,7 +103,10 @@ def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -
 def _embed_files(
     space: StoredSpace, recipes: Sequence[Recipe], files: Sequence[ImageFile]
 ) -> tuple[list[ImageFile], Array, dict[str, str]]:
-    """A batch at a time: raw features can be far wider than points."""
+    """Return the readable files, their points, and the reasons why others were skipped.
+
+    Files are embedded a batch at a time, because raw features can be far wider than points.
+    """
     readable, points = [], [space.embed(np.empty((0, space.width)))]
     skipped: dict[str, str] = {}
     for start in range(0, len(files), _BATCH):

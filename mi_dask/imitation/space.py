@@ -1,4 +1,4 @@
-"""What the models of `imitate` and `rank` share: named points, and how to make more."""
+"""The base of the models of `imitate` and `rank`: named points, and the embedding for new ones."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from mi_dask.store.storage import redact
 
 
 def checked_rows(values: ArrayLike, width: int, dtype: type = np.float32) -> Array:
+    """Return the values as rows of `width` finite numbers, or raise InputError."""
     rows: Array = np.atleast_2d(np.asarray(values, dtype))
     if rows.ndim != 2 or rows.shape[1] != width or not np.isfinite(rows.astype(np.float32)).all():
         raise InputError(f"give rows of {width} finite values, not an array of {rows.shape}.")
@@ -24,6 +25,8 @@ def checked_rows(values: ArrayLike, width: int, dtype: type = np.float32) -> Arr
 
 
 class StoredSpace(ABC):
+    """A stored model's embedded images, and the embedding that maps features to points."""
+
     def __init__(
         self, folder: UPath, recipes: Sequence[Recipe | None], embedding: Embedding, points: Rows
     ) -> None:
@@ -39,14 +42,42 @@ class StoredSpace(ABC):
         return len(self.names)
 
     def path_of(self, row: int) -> str | None:
+        """Return the location of one of the model's images.
+
+        Parameters
+        ----------
+        row : int
+            The image's row number.
+
+        Returns
+        -------
+        str or None
+            Its path or URL, or None if the model was made from arrays alone.
+        """
         return self.paths[row] if self.paths else None
 
     def embed(self, features: ArrayLike) -> Array:
-        """Points for rows of raw target features, which stand side by side in their order."""
+        """Map raw target features to points, whose Euclidean distances are the learned metric.
+
+        Parameters
+        ----------
+        features : array of shape (n_rows, width) or (width,)
+            The target features of each row, concatenated in the order that the run was given.
+
+        Returns
+        -------
+        array of shape (n_rows, n_dimensions)
+            The points.
+
+        Raises
+        ------
+        InputError
+            If the rows have another width, or values that are not finite.
+        """
         is_single = np.can_cast(np.asarray(features).dtype, np.float32)
         rows = checked_rows(features, self.width, np.float32 if is_single else np.float64)
         return self._embedding(np.split(rows, self._ends[:-1], axis=1))
 
     @abstractmethod
     def points_of(self, rows: Sequence[int] | Array) -> Array:
-        """The stored points of some of the model's own images."""
+        """Return the stored points of the model's own images at these row numbers."""

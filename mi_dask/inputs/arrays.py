@@ -29,6 +29,8 @@ _Shapes = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]  # with the types
 
 @dataclass(frozen=True)
 class UserArray:
+    """A two-dimensional array in a file of the user's, which is read on demand."""
+
     path: UPath
     key: str  # within a file of several arrays
     shape: tuple[int, int]
@@ -36,11 +38,11 @@ class UserArray:
 
     @property
     def sliceable(self) -> bool:
-        """Whether some rows can be reached without going through the rest."""
+        """Return whether some rows can be read without going through the rest."""
         return self.path.suffix.lower() not in (".npz", ".mat")
 
     def spans(self) -> list[slice]:
-        """The pieces that are best read at a time."""
+        """Return the spans of rows that are best read at a time."""
         count, width = self.shape
         return spans_of(count, Layout.of(count, 4 * width).block if self.sliceable else count)
 
@@ -61,7 +63,7 @@ class UserArray:
         )
 
     def at(self, indices: Array) -> Array:
-        """The rows at any `indices`, in the array's precision."""
+        """Return the rows at `indices`, which may be in any order, in the array's precision."""
         rows = np.empty((len(indices), self.shape[1]), self.precision)
         for start, piece in self.stream(slice(int(indices.min()), int(indices.max()) + 1), indices):
             inside = (indices >= start) & (indices < start + len(piece))
@@ -72,23 +74,22 @@ class UserArray:
         return rows
 
     def read(self, span: slice) -> Array:
-        """Rows in their own type, all finite."""
+        """Return a span of rows in their stored type, after checking that they are finite."""
         return np.concatenate([piece for _, piece in self.stream(span)])
 
     def stream(self, span: slice, needed: Array | None = None) -> Iterator[tuple[int, Array]]:
-        """The span in pieces, each with its first row. Those without `needed` rows are left out."""
+        """Yield the span in pieces, each with the number of its first row.
+
+        Pieces that hold none of the `needed` rows are left out.
+        """
         step = Layout.of(self.shape[0], 4 * self.shape[1]).block
         starts: Iterable[int] = range(span.start, span.stop, step)
         if needed is not None:
             starts = (span.start + step * np.unique((needed - span.start) // step)).tolist()
         with _reading(self.path), _opened(self.path, self.key) as read:
             for start in starts:
-                yield (
-                    start,
-                    self._checked(
-                        start, np.asarray(read(slice(start, min(start + step, span.stop))))
-                    ),
-                )
+                rows = np.asarray(read(slice(start, min(start + step, span.stop))))
+                yield start, self._checked(start, rows)
 
     def changed(self) -> InputError:
         return InputError(f"{self} changed while it was being read. Run again once it is complete.")
@@ -115,7 +116,7 @@ def is_array_name(spec: str) -> bool:
 
 
 def open_array(spec: str) -> UserArray:
-    """`spec` is a path, or `path:name` to pick one of a file's arrays."""
+    """Open the array at `spec`, which is a path, or `path:name` for one of a file's arrays."""
     path, key = locate(spec), ""
     if not path.exists() and ":" in path.name:
         spec, _, key = spec.rpartition(":")
@@ -169,7 +170,7 @@ def _shapes(path: UPath) -> _Shapes:
 
 @contextmanager
 def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
-    """A reader of ascending spans."""
+    """Yield a function that reads spans of rows, in ascending order."""
     if path.is_dir():
         array = _zarr_array(path, key)
         # In a user's array a missing chunk means zeros. In one of this package's, damage.
@@ -194,7 +195,10 @@ def _zarr_array(path: UPath, key: str) -> Any:
 
 
 def _npy_reader(file: Any, path: UPath | None) -> Callable[[slice], Array]:
-    """A member of an archive has no `path`, and is unpacked anew with each step back."""
+    """Return a function that reads a span of rows from an open .npy file.
+
+    A member of an archive has no `path`, and is unpacked again after every backward seek.
+    """
     shape, by_columns, dtype = _npy_header(file)
     if dtype.hasobject or (by_columns and path is None):
         file.seek(0)

@@ -20,6 +20,8 @@ _NUMBER = re.compile("[0-9]+")
 
 @dataclass(frozen=True)
 class Collection:
+    """The names of a job's rows, with their image files if there are any."""
+
     name: str
     names: Sequence[str]
     files: Sequence[ImageFile] | None = None
@@ -35,11 +37,12 @@ class Collection:
         return len(self.names)
 
     def only(self, rows: Array | Sequence[int]) -> "Collection":
+        """Return the collection of just these rows, in this order."""
         files = self.files and [self.files[row] for row in rows]
         return Collection(self.name, [self.names[row] for row in rows], files, notes=self.notes)
 
     def joined(self, files: Sequence[ImageFile]) -> tuple["Collection", Array]:
-        """With those of `files` added that it lacks, and the row of each of them."""
+        """Return the collection with any of `files` added that it lacks, and each file's row."""
         new = [file for file in files if str(file) not in self._by_path]
         names, all_files = [*self.names, *map(str, new)], [*(self.files or ()), *new]
         both = Collection(self.name, names, all_files, self.by_name, self.notes)
@@ -57,7 +60,7 @@ class Collection:
         return next(((a[1], b[1]) for a, b in pairwise(padded) if a[0] > b[0]), None)
 
     def rows_in(self, table: TextTable, cells: Sequence[tuple[int, str]]) -> Array:
-        """The row of the image that each cell names. All that are missing go in one error."""
+        """Return the row of the image that each cell names. One error lists all missing ones."""
         found = {cell: self.find(table, cell) for cell in dict.fromkeys(cell for _, cell in cells)}
         missing = {cell: line for line, cell in reversed(cells) if found[cell] is None}
         table.refuse(
@@ -67,6 +70,7 @@ class Collection:
         return np.array([found[cell] for _, cell in cells], np.int64)
 
     def find(self, table: TextTable, cell: str) -> int | None:
+        """Return the row that a table's cell names, by name or by path, or None."""
         name = tidy_name(cell)
         for candidate in (cell, name):
             if candidate in self._by_name:

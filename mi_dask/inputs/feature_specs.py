@@ -1,4 +1,4 @@
-"""What a feature's name on the command line stands for."""
+"""Parsing the features named on the command line: built-in ones, networks, arrays and runs."""
 
 import difflib
 import re
@@ -22,7 +22,7 @@ from mi_dask.store.records import load_record
 from mi_dask.store.storage import locate, read_json, redact
 
 FEATURES_GROUP = "features.zarr"
-FILE_VERSIONS = "stamps.json"
+FILE_VERSIONS = "stamps.json"  # the name on disk is part of the model format
 
 FileVersion = list[str] | None  # a file's version and digest
 
@@ -31,7 +31,10 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 @dataclass(frozen=True)
 class Feature:
-    """Has a recipe, stored rows, or both if it comes from a run of `mi-dask features`."""
+    """One feature, as a recipe to compute it or as stored rows.
+
+    It has both if it comes from a run of `mi-dask features`.
+    """
 
     label: str
     recipe: Recipe | None = None
@@ -47,7 +50,7 @@ class Feature:
         return f"{redact(self.run)}:{self.label}" if self.run else str(self.array)
 
     def collection(self) -> Collection | None:
-        """The images that a run of `mi-dask features` described."""
+        """Return the images that a run of `mi-dask features` described, if it is from one."""
         if not (self.images and self.run):
             return None
         names, paths = self.images
@@ -57,7 +60,7 @@ class Feature:
         return Collection(self.run.name, names, files or None, by_name=names == sorted(names))
 
     def rows_for(self, collection: Collection) -> Array:
-        """The stored row of each image, or -1 where there is none."""
+        """Return the stored row of each image of the collection, or -1 where there is none."""
         if self.images is None:
             if self.array and self.array.shape[0] != len(collection):
                 raise InputError(
@@ -90,7 +93,10 @@ class Feature:
 def parse_features(
     specs: Sequence[str], data_range: tuple[float, float] | None = None
 ) -> list[Feature]:
-    """The `data_range` is for the features that remain to be computed."""
+    """Return the distinct features that the `specs` name, each with a label of its own.
+
+    The `data_range` applies to the features that remain to be computed.
+    """
     features = [
         replace(f, recipe=replace(f.recipe, edition=EDITION, data_range=data_range or ()))
         if f.recipe and not f.array
@@ -107,7 +113,7 @@ def parse_features(
 
 
 def array_name(label: str) -> str:
-    """A feature's name within a Zarr group."""
+    """Return the name of a feature's array within a Zarr group."""
     return re.sub(r"[^\w.-]+", "-", label, flags=re.ASCII).strip("-.")
 
 
@@ -117,13 +123,8 @@ def _exists(path: str) -> bool:
 
 def _parse(spec: str) -> list[Feature]:
     if (name := spec.lower()) in built_in_names():
-        return [
-            Feature(
-                part,
-                Recipe(part, detector=DLIB_MODEL if part == "parts" else None),
-            )
-            for part in SETS.get(name, [name])
-        ]
+        parts = SETS.get(name, [name])
+        return [Feature(p, Recipe(p, detector=DLIB_MODEL if p == "parts" else None)) for p in parts]
     if spec.startswith("hf:"):
         return [Feature(spec[3:], Recipe(spec[3:]))]
     path = locate(spec)

@@ -18,6 +18,8 @@ from mi_dask.store.storage import resolve
 
 @dataclass(frozen=True)
 class Labelled:
+    """A collection with a class label for each row."""
+
     collection: Collection  # in the order that arrays follow
     labels: Array  # a number for each row, or -1 for a row that takes no part
 
@@ -54,6 +56,7 @@ INSTANCE_SETS = ("holidays", "ukbench")
 
 
 def label_by_layout(images: ImageSet, layout: str) -> Labelled:
+    """Label the images by their names, as a data set of that `layout` is organised."""
     labels = [LAYOUTS[layout](file.name) for file in images.files]
     if not any(labels):
         raise InputError(f"no image in {images.name} is named or placed as {layout!r} needs.")
@@ -61,7 +64,10 @@ def label_by_layout(images: ImageSet, layout: str) -> Labelled:
 
 
 def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
-    """Rows follow the list of images if there is one, and otherwise the table."""
+    """Label the images from a table with the columns image and label.
+
+    Rows follow the list of images if there is one, and otherwise the table.
+    """
     table = read_table(spec, ("image", "label"))
     cells = [(line, image) for line, (image,) in table.columns("image")]
     collection = Collection.of(images) if images else named_by(table, cells)
@@ -80,7 +86,7 @@ def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
 
 
 def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
-    """The images that a table names: files beside it or, if none is there, only names."""
+    """Return the images that a table names: files beside it or, if none is there, only names."""
     lines = {tidy_name(cell): line for line, cell in reversed(cells)}
     names, folder = list(dict.fromkeys(tidy_name(cell) for _, cell in cells)), table.path.parent
     found = dict(zip(names, map(Finder(folder).find, names), strict=True))

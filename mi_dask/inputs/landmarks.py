@@ -1,4 +1,4 @@
-"""Where the feature `parts` gets its points: from a dlib model, or from the user's table."""
+"""Landmarks for the feature `parts`, from a dlib model or from the user's table."""
 
 import posixpath
 import re
@@ -20,7 +20,10 @@ from mi_dask.store.storage import locate
 def with_landmarks(
     collection: Collection, features: Sequence[Feature], spec: str | None
 ) -> tuple[Collection, list[Feature]]:
-    """Both again, ready for `parts`. Without that feature they are unchanged."""
+    """Return the collection and the features, with the landmarks that `parts` needs.
+
+    Without that feature, both are unchanged.
+    """
     if not any(_is_parts(feature) for feature in features):
         return collection, list(features)
     detector, points = None, 0
@@ -37,7 +40,10 @@ def with_landmarks(
 
 
 def attach_points(collection: Collection, spec: str) -> tuple[Collection, int]:
-    """From a table with the columns image, x1, y1, x2, y2, ..., in pixels from the top left."""
+    """Return the collection with a table's landmarks on its files, and their number per image.
+
+    The table has the columns image, x1, y1, x2, y2, ..., in pixels from the top left.
+    """
     table = read_table(spec, ("image", "x1", "y1"))
     first = int("x0" not in table.header)
     numbers = takewhile(lambda n: {f"x{n}", f"y{n}"} <= set(table.header), count(first))
@@ -55,12 +61,11 @@ def attach_points(collection: Collection, spec: str) -> tuple[Collection, int]:
         except ValueError as error:
             raise InputError(f"{table}, line {line}: a coordinate is not a number.") from error
         row = collection.find(table, image)
-        ends = by_base[posixpath.basename(name := tidy_name(image))]
-        if (
-            row is None
-            and len(ends := [r for r in ends if f"/{files[r]}".endswith(f"/{name}")]) == 1
-        ):
-            row = ends[0]
+        if row is None:  # the table may give only the end of the path
+            name = tidy_name(image)
+            alike = by_base[posixpath.basename(name)]
+            matches = [place for place in alike if f"/{files[place]}".endswith(f"/{name}")]
+            row = matches[0] if len(matches) == 1 else None
         if files and row is not None:
             files[row] = replace(files[row], landmarks=points)
     return replace(collection, files=files or None), len(columns) // 2

@@ -1,4 +1,4 @@
-"""Which images a file, folder, glob or list stands for, and what they are called."""
+"""Listing and naming the images that a file, folder, glob or list stands for."""
 
 import glob
 import hashlib
@@ -27,20 +27,11 @@ from mi_dask.store.storage import (
     resolve,
 )
 
-SUFFIXES: tuple[str, ...] = (
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".heic",
-    ".heif",
-    ".hif",
-    ".j2c",
-    ".j2k",
-    ".jfif",
-    ".jp2",
-)
-SUFFIXES += (".jpe", ".jpeg", ".jpf", ".jpg", ".jpx", ".mpo", ".png", ".tif", ".tiff", ".webp")
-SUFFIXES += (".apng", ".btf", ".geotiff", ".gtiff", ".jif", ".ptif", ".tf8")
+SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".png", ".apng")
+SUFFIXES += (".tif", ".tiff", ".btf", ".geotiff", ".gtiff", ".ptif", ".tf8")
+SUFFIXES += (".j2c", ".j2k", ".jp2", ".jpf", ".jpx")
+SUFFIXES += (".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".webp")
+
 BOOKS = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
 
 # The sharp photographs in scikit-image's wheel, one of each scene.
@@ -60,7 +51,15 @@ _BUILT_IN = [
     "rocket.jpg",
     "text.png",
 ]
-_LITTER = ("._", "__MACOSX", "@eaDir", ".ipynb_checkpoints", "lost+found", "$RECYCLE.BIN", ".Trash")
+_JUNK = (
+    "._",
+    "__MACOSX",
+    "@eaDir",
+    ".ipynb_checkpoints",
+    "lost+found",
+    "$RECYCLE.BIN",
+    ".Trash",
+)
 _MISSING_SHOWN = 10
 _HELD_BYTES = 64 << 20
 _FILE_LIKE = re.compile(r"\.[a-z]\w{1,4}$|^\S*/\S*$", re.IGNORECASE)  # as a list's title is not
@@ -68,6 +67,8 @@ _FILE_LIKE = re.compile(r"\.[a-z]\w{1,4}$|^\S*/\S*$", re.IGNORECASE)  # as a lis
 
 @dataclass(frozen=True)
 class ImageFile:
+    """An image's name and location."""
+
     name: str
     path: UPath | None  # None for a photograph that each machine finds in its own scikit-image
     landmarks: tuple[float, ...] = ()  # x and y of each of the user's points, in pixels
@@ -87,20 +88,20 @@ class ImageFile:
                     return Path(self.path.path)
         return self.read_bytes()
 
-    def local_file(self, spare: Path) -> Path:
-        """The file itself, or a copy of it in the `spare` folder."""
+    def local_file(self, temp_dir: Path) -> Path:
+        """Return the path of the file if it is local, or else of a copy in `temp_dir`."""
         assert self.path
         with self._reading(self.path):
             if is_local(self.path):
                 Path(self.path.path).open("rb").close()
                 return Path(self.path.path)
-            with self.path.open("rb") as remote, (spare / "input").open("wb") as copy:
+            with self.path.open("rb") as remote, (temp_dir / "input").open("wb") as copy:
                 shutil.copyfileobj(remote, copy, 1 << 24)
-        return spare / "input"
+        return temp_dir / "input"
 
     @contextmanager
     def _reading(self, path: UPath) -> Iterator[None]:
-        """Raises UnreadableError for a fault of this file, and OSError for one of its store."""
+        """Raise UnreadableError for a fault of this file, and OSError for one of its store."""
         try:
             yield
         except FileNotFoundError:
@@ -113,18 +114,21 @@ class ImageFile:
             raise UnreadableError("permission denied") from None
 
     def version(self) -> str:
-        """Changes when the file does, and is known without reading it, if its store tells."""
+        """Return a text that changes whenever the file does.
+
+        The file is read only if its store tells nothing of its version.
+        """
         if self.path is None:
             return self.name
         if is_local(self.path):
             status = Path(self.path.path).stat()
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         elif self.path.protocol in ("http", "https"):  # whose `ukey` is only the URL
             headers = self.path.fs.info(self.path.path)
-            stamp = headers.get("ETag") or hashlib.sha256(self.read_bytes()).hexdigest()
+            version = headers.get("ETag") or hashlib.sha256(self.read_bytes()).hexdigest()
         else:
-            stamp = self.path.fs.ukey(self.path.path)
-        return f"{self} {stamp} {self.landmarks}"
+            version = self.path.fs.ukey(self.path.path)
+        return f"{self} {version} {self.landmarks}"
 
     def __str__(self) -> str:
         return redact(self.path or self.name)
@@ -132,6 +136,8 @@ class ImageFile:
 
 @dataclass(frozen=True)
 class ImageSet:
+    """A named set of image files."""
+
     name: str
     files: tuple[ImageFile, ...]
     is_list: bool = False  # whether the user gave the order
@@ -143,7 +149,10 @@ def built_in_photographs() -> ImageSet:
 
 
 def list_images(spec: str) -> ImageSet:
-    """A list keeps its order; anything else is sorted by name. No file appears twice."""
+    """Return the images that `spec` stands for, each file once.
+
+    A list keeps its order, and anything else is sorted by name.
+    """
     path = locate(spec)
     is_list = path.suffix.lower() == ".txt" and path.is_file()
     notes: tuple[str, ...] = ()
@@ -164,7 +173,7 @@ def list_images(spec: str) -> ImageSet:
 
 
 def list_together(specs: Sequence[str]) -> ImageSet:
-    """Several of them as one set, named from their common parent."""
+    """Return the images of several specs as one set, named from their common parent."""
     sets = [list_images(spec) for spec in specs]
     if len(sets) == 1:
         return sets[0]
@@ -197,14 +206,14 @@ def _named(paths: Sequence[UPath], root: str) -> tuple[ImageFile, ...]:
 def _walk(folder: UPath, seen: set[str]) -> Iterator[UPath]:
     if not is_local(folder):  # one listing, in place of a request for every entry
         for name in file_sizes(folder):
-            if not any(part.startswith(_LITTER) for part in name.split("/")):
+            if not any(part.startswith(_JUNK) for part in name.split("/")):
                 yield folder / name
         return
     if (identity := str(resolve(folder))) in seen:  # links can form a loop
         return
     seen.add(identity)
     for entry in sorted(folder.iterdir(), key=str):
-        if not entry.name.startswith(_LITTER):
+        if not entry.name.startswith(_JUNK):
             yield from _walk(entry, seen) if entry.is_dir() else [entry]
 
 
@@ -214,7 +223,7 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
     seen: set[str] = set()
     below = re.sub(r"\*\*(?=[^/])", "**/*", pattern.path[len(root.path) :].lstrip("/"))
     for found in root.glob(re.sub(r"(?<=[^/])\*\*", "*", below)):
-        if any(part.startswith(_LITTER) for part in found.parts[len(root.parts) :]):
+        if any(part.startswith(_JUNK) for part in found.parts[len(root.parts) :]):
             continue
         yield from _walk(found, seen) if found.is_dir() else [found]
 

@@ -12,18 +12,19 @@ from mi_dask.store.storage import is_local, locate, resolve
 
 
 def folded(name: str) -> str:
-    """Whatever its letter case, the form of its accents, and spaces around it."""
+    """Return the name in a form that ignores case, Unicode normalisation and outer spaces."""
     return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def by_folded_name(names: Iterable[str]) -> dict[str, int]:
-    """The places of the names that stay distinct."""
+    """Return each name's position by its folded form, leaving out forms that are not unique."""
     keys = [folded(name) for name in names]
     uses = Counter(keys)
     return {key: place for place, key in enumerate(keys) if uses[key] == 1}
 
 
 def beside(folder: UPath, text: str) -> UPath:
+    """Return the location that `text` names, relative to `folder` unless it is absolute."""
     if "://" in text:
         return locate(text)
     joined = resolve(folder) / text
@@ -31,7 +32,7 @@ def beside(folder: UPath, text: str) -> UPath:
 
 
 class Finder:
-    """Finds files from a folder. Another spelling serves if just one file has it."""
+    """A look-up of files relative to a folder. Another spelling matches if just one file has it."""
 
     def __init__(self, folder: UPath) -> None:
         self._folder, self._entries = folder, cache(_entries)
@@ -51,7 +52,7 @@ class Finder:
 
 
 def _entries(folder: UPath) -> dict[str, UPath]:
-    """By their own names, and by their folded ones."""
+    """Return a folder's entries by their own names, and also by their folded ones."""
     try:
         paths = list(folder.iterdir())
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Features straight from image files, a few images at a time."""
+"""Computing features straight from image files, a few images at a time."""
 
 import time
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _TOGETHER = 16
 
 @dataclass
 class Extracted:
+    """The features of some files, with which files were readable and why others were not."""
+
     rows: list[Array]  # for each recipe, a row for each readable file
     seconds: list[float]  # for each recipe
     readable: list[int] = field(default_factory=list)
@@ -27,13 +29,17 @@ class Extracted:
 
 
 def read_picture(file: ImageFile, rule: RangeRule = "usual") -> Picture:
+    """Decode a file's first page into the picture that features are computed from."""
     pixels, (height, width), found = picture_of(file.content(), rule)
     landmarks = np.reshape(file.landmarks, (-1, 2)) / (width, height) if file.landmarks else None
     return Picture(pixels, landmarks, found)
 
 
 def extract(recipes: Sequence[Recipe], files: Sequence[ImageFile]) -> Extracted:
-    """Each file is decoded once for all recipes that see it alike."""
+    """Compute each recipe's feature for the files.
+
+    A file is decoded once for all the recipes that share a rule for its data range.
+    """
     found = Extracted([], [0.0] * len(recipes))
     pieces: list[list[Array]] = [[] for _ in recipes]
     rules = list(dict.fromkeys(recipe.range_rule for recipe in recipes))

@@ -31,12 +31,14 @@ _NEEDS_QUOTES = re.compile(rf'[,"{_BREAKS}]')
 
 @dataclass(frozen=True)
 class TextTable:
+    """A CSV table of text, with line numbers for error messages."""
+
     path: UPath
     header: list[str]  # in lower case
     rows: list[tuple[int, list[str]]]  # each with its line's number, and as long as the header
 
     def columns(self, *names: str) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line and its cells in these columns, none of which may be empty."""
+        """Yield each row's line number and its cells in these columns. None may be empty."""
         places = [self.header.index(name) for name in names]
         for line, cells in self.rows:
             picked = [cells[place] for place in places]
@@ -45,7 +47,10 @@ class TextTable:
             yield line, picked
 
     def words(self, name: str) -> list[str]:
-        """A column of attributes or labels, tidied. Two that differ by a stray mark are refused."""
+        """Return a column of attributes or labels, normalised by `tidy_word`.
+
+        Two that differ only by trailing punctuation are refused.
+        """
         lines = [(line, tidy_word(cell)) for line, (cell,) in self.columns(name)]
         firsts = {word: line for line, word in reversed(lines)}
         twins = [
@@ -68,7 +73,7 @@ class TextTable:
 
 
 def read_table(spec: str, needed: Sequence[str]) -> TextTable:
-    """The rows below the first line that names every `needed` column."""
+    """Read the rows below the first line that names every `needed` column."""
     path = locate(spec)
     lines = io.StringIO(read_text(path, newline=""), newline="").readlines()
     try:
@@ -119,17 +124,17 @@ def _checked(
 
 
 def tidy_word(text: str) -> str:
-    """An attribute or a label, whatever its case, spacing or form of Unicode."""
+    """Return an attribute or a label with its case, spacing and Unicode form normalised."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def tidy_name(cell: str) -> str:
-    """An image's name, however its path was typed."""
+    """Return an image's name with its path normalised, however that was typed."""
     return cell if "://" in cell else posixpath.normpath(cell.replace("\\", "/"))
 
 
 def write_csv(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Write rows as CSV, with an apostrophe before text that a spreadsheet would run."""
 
     def cell(value: object) -> str:
         if not isinstance(value, str):

@@ -1,3 +1,5 @@
+"""The command `compare`, which decides which image of a pair has more of an attribute."""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,19 @@ class _Questions(NamedTuple):
 
 
 def compare(settings: CompareSettings) -> Answer:
-    """Run `mi-dask compare`."""
+    """Decide which image of each pair has more of an attribute, as `mi-dask compare` does.
+
+    Parameters
+    ----------
+    settings : CompareSettings
+        The run, two images or a table of pairs, and the options.
+
+    Returns
+    -------
+    Answer
+        The columns attribute, left, right, relation and margin. The relation is "more", "less" or
+        "similar", as the margin is positive, negative or 0.
+    """
     model = RankModel(settings.run)
     questions = _one_pair(model, settings) if settings.right else _table(model, settings)
     rows = np.unique(questions.pairs)
@@ -52,7 +66,10 @@ def compare(settings: CompareSettings) -> Answer:
 
 
 def _are_alike(model: RankModel, lefts: Array, rights: Array) -> Array:
-    """Copies differ by rounding, and most where one is stored and the other was computed here."""
+    """Return which pairs of points differ only by rounding, as copies of one image do.
+
+    Copies differ most where one point is stored and the other was computed here.
+    """
     rounding = 1e-3 if all(model.recipes) else 1e-6
     apart, length = (np.linalg.norm(rows, axis=1) for rows in (lefts - rights, lefts + rights))
     return np.asarray(apart <= rounding * length / 2)

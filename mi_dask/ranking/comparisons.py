@@ -1,4 +1,4 @@
-"""Tables of judged pairs."""
+"""Reading tables of pairs of images that were compared by an attribute."""
 
 from dataclasses import dataclass
 
@@ -28,19 +28,14 @@ class Comparisons:
 
 
 def read_judgements(spec: str, collection: Collection) -> ByAttribute:
-    """Attributes come sorted and in lower case."""
+    """Read a table of compared pairs. The attributes come sorted and in lower case."""
     columns = ("attribute", "left", "right", "relation")
     table = read_table(spec, columns)
     entries = list(table.columns(*columns))
     words = [cells[3].casefold().lstrip("'") for _, cells in entries]
-    table.refuse(
-        "has relations other than more, less and similar",
-        [
-            (line, cells[3])
-            for (line, cells), word in zip(entries, words, strict=True)
-            if word not in _RELATIONS
-        ],
-    )
+    spelt = zip(entries, words, strict=True)
+    unknown = [(line, cells[3]) for (line, cells), word in spelt if word not in _RELATIONS]
+    table.refuse("has relations other than more, less and similar", unknown)
     images = [(line, image) for line, cells in entries for image in cells[1:3]]
     pairs = collection.rows_in(table, images).reshape(-1, 2)
     relations = np.array([_RELATIONS[word] for word in words])

@@ -46,7 +46,7 @@ class Release:
         return _variables(self.find(name)[0], keys)
 
     def collection(self, name: str, listed: Sequence[str], used: Array) -> Collection:
-        """The `listed` images in their order, found by base name. Only `used` rows must exist."""
+        """Return the `listed` images in order, found by base name. Only `used` rows must exist."""
         bases = [posixpath.basename(one.replace("\\", "/")) for one in listed]
         files = {posixpath.basename(file.name): file for file in self.images.files}
         uses = Counter(posixpath.basename(file.name) for file in self.images.files)
@@ -76,7 +76,7 @@ def _variables(path: UPath, keys: Sequence[str]) -> list[Any]:
 
 
 def _ordered_classes(name: str, release: Release) -> Comparisons:
-    """OSR and PubFig order whole classes. Pairs are drawn from their training and test images."""
+    """Draw pairs from the training and test images of OSR or PubFig, which order whole classes."""
     keys = "im_names", "class_labels", "used_for_training", "attribute_names", "relative_ordering"
     names, classes, training, attributes, orderings = release.load("data.mat", *keys)
     rng = np.random.default_rng(release.seed)
@@ -115,15 +115,10 @@ def _zappos(name: str, release: Release) -> Comparisons:
         splits = [Split(train, judgements(release.load("zappos-labels-fg.mat", "mturkHard")[0]))]
     else:
         sides = release.load("train-test-splits.mat", "trainIndexAll", "testIndexAll")
-        splits = [
-            Split(
-                *(
-                    judgements([t[i[n] - 1] for t, i in zip(tables, side, strict=True)])
-                    for side in sides
-                )
-            )
-            for n in range(len(sides[0][0]))
-        ]
+        splits = []
+        for n in range(len(sides[0][0])):
+            picked = ([t[i[n] - 1] for t, i in zip(tables, side, strict=True)] for side in sides)
+            splits.append(Split(*map(judgements, picked)))
     used = np.unique(np.concatenate([j.rows for j in (*train.values(), *splits[0].test.values())]))
     (paths,) = release.load("image-path.mat", "imagepath")
     return Comparisons(release.collection(name, paths, used), train, splits)

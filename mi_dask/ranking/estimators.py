@@ -17,11 +17,7 @@ from mi_dask.ranking.methods.ranker import fit_ranker
 
 
 class _PairRanker(BaseEstimator):  # type: ignore[misc]
-    """A relation is 1 where a pair's first row has more, -1 where it has less, and 0 where the two
-    are similar. Without relations, every first row has more.
-
-    A similar pair weighs `tie_weight` times as much as an ordered one in a RankSVM.
-    """
+    """The base of the rankers, which learn one attribute from compared pairs of rows."""
 
     C: float
     tie_weight: float
@@ -54,26 +50,77 @@ class _PairRanker(BaseEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: ArrayLike, pairs: ArrayLike) -> Array:
-        """Each pair's margin: positive where its first row of `X` has more."""
+        """Return the margin of each pair, which is positive where its first row has more.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The features, which need not be those of training.
+        pairs : array of int of shape (n_pairs, 2)
+            Row numbers of `X`.
+
+        Returns
+        -------
+        array of shape (n_pairs,)
+            The margins.
+        """
         check_is_fitted(self, "_ranker")
         points = validate_data(self, X, dtype=np.float64, reset=False)
         lefts, rights = points[_checked(len(points), pairs).T]
         return self._ranker.margins(self._points.__getitem__, self._method, lefts, rights)
 
     def predict(self, X: ArrayLike, pairs: ArrayLike) -> Array:
-        """1 or -1, or 0 for a tie."""
+        """Return the relation of each pair.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The features.
+        pairs : array of int of shape (n_pairs, 2)
+            Row numbers of `X`.
+
+        Returns
+        -------
+        array of int of shape (n_pairs,)
+            1 where the first row has more, -1 where it has less, and 0 for a tie.
+        """
         return np.sign(self.decision_function(X, pairs)).astype(int)
 
     def score(self, X: ArrayLike, pairs: ArrayLike, relations: ArrayLike | None = None) -> float:
-        """The accuracy on the ordered pairs. A tie counts as half."""
+        """Return the accuracy on the ordered pairs.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The features.
+        pairs : array of int of shape (n_pairs, 2)
+            Row numbers of `X`.
+        relations : array of shape (n_pairs,) or None
+            The true relations, as for `fit`. Similar pairs are left out.
+
+        Returns
+        -------
+        float
+            The fraction that is decided correctly. A tie counts as half.
+        """
         ordered = _judgements(len(np.asarray(X)), pairs, relations).ordered
         return float(correctness(self.decision_function(X, ordered)).mean())
 
 
 class GlobalRanker(_PairRanker):
-    """One RankSVM with the squared hinge and no bias, whose weights are `coef_`.
+    """One linear RankSVM for an attribute, with the squared hinge loss and no bias.
 
-    C = 0.1 suits features with a total variance near 1.
+    Parameters
+    ----------
+    C : float
+        The weight of the loss against the regulariser. 0.1 suits a total variance near 1.
+    tie_weight : float
+        The weight of a similar pair, relative to an ordered one.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+        The weights.
     """
 
     def __init__(self, C: float = 0.1, *, tie_weight: float = 1.0) -> None:
@@ -81,11 +128,44 @@ class GlobalRanker(_PairRanker):
         self.tie_weight = tie_weight
 
     def fit(self, X: ArrayLike, pairs: ArrayLike, relations: ArrayLike | None = None) -> Self:
+        """Learn the weights from compared pairs.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The features.
+        pairs : array of int of shape (n_pairs, 2)
+            Row numbers of `X`.
+        relations : array of shape (n_pairs,) or None
+            1 where a pair's first row has more, -1 where it has less, and 0 where the two are
+            similar. None means that every first row has more.
+
+        Returns
+        -------
+        self
+            The fitted ranker.
+
+        Raises
+        ------
+        InputError
+            If a parameter, a pair or a relation is out of range, or no pair is ordered.
+        """
         self.coef_ = self._fit(X, pairs, relations, "global", 1, 0)._ranker.weights
         return self
 
     def score_samples(self, X: ArrayLike) -> Any:
-        """How much of the attribute each row has. A Dask array stays lazy."""
+        """Return how much of the attribute each row has.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The features. A Dask array stays lazy, and a Zarr array is read chunk by chunk.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            The scores, which are higher for more.
+        """
         check_is_fitted(self)
         return map_rows(copy(self)._scores, X) if is_chunked(X) else self._scores(X)
 
@@ -94,10 +174,21 @@ class GlobalRanker(_PairRanker):
 
 
 class LocalRanker(_PairRanker):
-    """A RankSVM for every pair to decide, on its `n_analogies` most analogous ordered pairs.
+    """A ranker that fits a RankSVM for each pair to decide, on the most analogous training pairs.
 
-    Similar pairs that are as analogous join them. With `itml`, both are found under a metric
-    learned from the pairs.
+    Parameters
+    ----------
+    C : float
+        The weight of the loss against the regulariser in each RankSVM.
+    n_analogies : int
+        The number of ordered pairs that each learns from. Similar pairs that are as analogous
+        join them.
+    tie_weight : float
+        The weight of a similar pair, relative to an ordered one.
+    itml : bool
+        Whether to find analogous pairs under a metric that ITML learns from the training pairs.
+    random_state : int
+        Decides every random choice.
     """
 
     def __init__(
@@ -116,6 +207,28 @@ class LocalRanker(_PairRanker):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, pairs: ArrayLike, relations: ArrayLike | None = None) -> Self:
+        """Keep the rows and their compared pairs, and with `itml` learn the metric.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The features.
+        pairs : array of int of shape (n_pairs, 2)
+            Row numbers of `X`.
+        relations : array of shape (n_pairs,) or None
+            1 where a pair's first row has more, -1 where it has less, and 0 where the two are
+            similar. None means that every first row has more.
+
+        Returns
+        -------
+        self
+            The fitted ranker.
+
+        Raises
+        ------
+        InputError
+            If a parameter, a pair or a relation is out of range, or no pair is ordered.
+        """
         method = "local-itml" if self.itml else "local"
         return self._fit(X, pairs, relations, method, self.n_analogies, self.random_state)
 

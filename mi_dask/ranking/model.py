@@ -1,4 +1,4 @@
-"""The model of a `rank` run."""
+"""Opening the model of a `rank` run, to score and compare images."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -19,6 +19,8 @@ from mi_dask.store.records import load_record
 
 
 class RankModel(StoredSpace):
+    """The embedding, the images' points and the rankers of a `rank` run."""
+
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest, hold = open_manifest(fspath(run), "rank")
         with checking(model):
@@ -33,7 +35,7 @@ class RankModel(StoredSpace):
         return self._points.at(np.asarray(rows, int))
 
     def chosen(self, attribute: str | None) -> list[str]:
-        """That attribute as the model spells it, or all."""
+        """Return the attribute as the model spells it, in a list, or all of them for None."""
         if attribute is not None and tidy_word(attribute) not in self.attributes:
             raise unknown("attribute", attribute, self.attributes)
         return list(self.attributes) if attribute is None else [tidy_word(attribute)]
@@ -42,6 +44,7 @@ class RankModel(StoredSpace):
         return self._load(self.attributes.index(attribute))
 
     def margins(self, attribute: str, lefts: Array, rights: Array, method: str | None) -> Array:
+        """Return a margin for each pair of points, positive where the left one has more."""
         if method == "local-itml" != self.method:
             raise InputError(
                 "this run learned no ITML metric. Run `rank` with --method local-itml."

@@ -1,4 +1,4 @@
-"""The model of `rank`: how to embed an image, its images' points, and a ranker an attribute."""
+"""The stored model of `rank`: its embedding, its images' points, and each attribute's ranker."""
 
 from dataclasses import dataclass
 
@@ -18,5 +18,5 @@ class RankingModel:
 
 
 def ranker_folder(model: UPath, number: int) -> UPath:
-    """Of an attribute, by its place in the model."""
+    """Return the folder of an attribute's ranker, given the attribute's position in the model."""
     return model / f"ranker-{number}"

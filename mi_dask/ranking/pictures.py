@@ -22,7 +22,10 @@ _STRIP, _ANALOGIES, _AVERAGED, _SCORED = 8, 3, 200, 5000
 def model_sections(
     model: RankModel, unseen: ByAttribute | None, *, imitates: bool
 ) -> list[Section]:
-    """Decisions are shown on `unseen` pairs if there are any, and otherwise on training pairs."""
+    """Return the sections of the page that show what the rankers have learned.
+
+    Decisions are shown on `unseen` pairs if there are any, and otherwise on training pairs.
+    """
     attributes = model.attributes[:_MOST_ATTRIBUTES]
     weights = np.array([model.ranker(attribute).weights for attribute in attributes])
     sections = [] if imitates else _hog_weights(model, dict(zip(attributes, weights, strict=True)))
@@ -38,11 +41,7 @@ def model_sections(
         scores = model.ranker(attribute).scores(points)
         steps = np.argsort(scores)[np.unique(np.linspace(0, len(rows) - 1, _STRIP).astype(int))]
         strips[attribute] = [thumbnail(f"{scores[i]:.2f}", model.path_of(rows[i])) for i in steps]
-        pairs = (
-            unseen[attribute].ordered
-            if unseen and attribute in unseen
-            else model.ranker(attribute).ordered
-        )
+        pairs = (unseen or {}).get(attribute, model.ranker(attribute)).ordered
         label, pictures = _decision(model, attribute, rng.choice(pairs))
         decisions[label] = pictures
     kind = "test" if unseen else "training"
@@ -61,11 +60,8 @@ def _decision(model: RankModel, attribute: str, pair: Array) -> tuple[str, list[
     (margin,), ranker = model.margins(attribute, left, right, None), model.ranker(attribute)
     ordered, _ = ranker.search(model.points_of, model.method).find(left, right)
     numbers = ordered[0, :_ANALOGIES]
-    captions = [
-        "left",
-        "right",
-        *(f"analogy {n + 1}, {side}" for n in range(len(numbers)) for side in ("more", "less")),
-    ]
+    captions = ["left", "right"]
+    captions += [f"analogy {n + 1}, {s}" for n in range(len(numbers)) for s in ("more", "less")]
     shown = [*pair, *ranker.ordered[numbers].ravel()]
     verdict = "correct" if margin > 0 else "wrong" if margin < 0 else "a tie"
     pictures = [
@@ -82,14 +78,10 @@ def _hog_weights(model: RankModel, weights: dict[str, Array]) -> list[Section]:
         if recipe and recipe.name in HOG_SIZES:
             height, width, cell = HOG_SIZES[recipe.name]
             mean = _mean_image(model, height, width)
-            pictures = [
-                heat_picture(
-                    name,
-                    mean,
-                    cell_strengths(axes @ one[: axes.shape[1]], height // cell, width // cell),
-                )
-                for name, one in weights.items()
-            ]
+            pictures = []
+            for name, one in weights.items():
+                heat = cell_strengths(axes @ one[: axes.shape[1]], height // cell, width // cell)
+                pictures.append(heat_picture(name, mean, heat))
             text = (
                 "The global ranker's HOG weights in each cell, over the mean image. Red is large."
             )

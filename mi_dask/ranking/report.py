@@ -16,6 +16,8 @@ _MEAN = "mean of all"
 
 
 class Outcome(NamedTuple):
+    """The margins that one method gave the test pairs of one attribute and split."""
+
     method: str
     attribute: str
     split: int
@@ -24,7 +26,7 @@ class Outcome(NamedTuple):
 
 
 def accuracy_results(dataset: str, outcomes: Sequence[Outcome], seed: int) -> list[Result]:
-    """For each method the mean, each attribute and, if there are several, each split."""
+    """Return each method's accuracy: the mean, by attribute and, if there are several, by split."""
     results = []
     for method in dict.fromkeys(outcome.method for outcome in outcomes):
         own = [outcome for outcome in outcomes if outcome.method == method]

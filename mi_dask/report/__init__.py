@@ -1,1 +1,1 @@
-"""report.json and report.html."""
+"""A run's results, as report.json and as the page report.html."""

@@ -1,4 +1,4 @@
-"""report.html: one file that opens offline."""
+"""Rendering report.html and contact sheets, each as one file that opens offline."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,15 +16,16 @@ MARK = "mi-dask %s"  # near the top of every page
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page, with a paragraph, tables and rows of pictures."""
+
     title: str
     text: str = ""
     tables: Sequence[Table] = ()
-    strips: Mapping[str, Sequence[Picture]] = field(
-        default_factory=dict
-    )  # rows of pictures, by label
+    strips: Mapping[str, Sequence[Picture]] = field(default_factory=dict)  # rows, by their label
 
 
 def write_page(folder: UPath, report: Report, sections: Sequence[Section]) -> None:
+    """Write report.html, with the table of results and then the `sections`."""
     results = Section("Results", _graph_text(report), [score_table(report.results)])
     write_whole(folder / "report.html", render("report", report, [results, *sections]))
 

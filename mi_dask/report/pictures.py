@@ -29,14 +29,13 @@ class Picture:
     style: str = "plot"
 
 
-def crop_picture(caption: str, luma: Array) -> Picture:
-    encoded = io.BytesIO()
-    _as_image(luma).save(encoded, "PNG")
-    return Picture(caption, _data_url("image/png", encoded), "zoomed")
+def crop_picture(caption: str, pixels: Array) -> Picture:
+    """Return grey or RGB pixels from 0 to 1 as a lossless picture that the page magnifies."""
+    return Picture(caption, _image_url(_as_image(pixels), "png"), "zoomed")
 
 
 def thumbnail(caption: str, path: str | None) -> Picture:
-    """Only the caption, if the image has gone or there never was one."""
+    """Return an image file's thumbnail, or only the caption if there is no readable file."""
     try:
         pixels = read_picture(ImageFile(caption, locate(path))).pixels if path else None
     except UnreadableError:
@@ -47,9 +46,7 @@ def thumbnail(caption: str, path: str | None) -> Picture:
 def small_picture(caption: str, pixels: Array) -> Picture:
     image = _as_image(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=80)
-    return Picture(caption, _data_url("image/jpeg", encoded), "thumbnail")
+    return Picture(caption, _image_url(image, "jpeg", quality=80), "thumbnail")
 
 
 def spectrum_picture(eigenvalues: Mapping[str, Sequence[float]]) -> Picture:
@@ -64,12 +61,10 @@ def spectrum_picture(eigenvalues: Mapping[str, Sequence[float]]) -> Picture:
 
 
 def heat_picture(caption: str, grey: Array, heat: Array) -> Picture:
-    """`grey`, tinted red where the coarser `heat` is high."""
-    share = (heat - heat.min()) / (np.ptp(heat) or 1)
-    tint = 0.85 * np.kron(share**2, np.ones(np.array(grey.shape) // heat.shape))[..., None]
-    encoded = io.BytesIO()
-    _as_image(grey[..., None] * (1 - tint) + tint * [1, 0.1, 0]).save(encoded, "PNG")
-    return Picture(caption, _data_url("image/png", encoded), "zoomed")
+    """Return the image `grey`, tinted red where the coarser map `heat` is high."""
+    level = (heat - heat.min()) / (np.ptp(heat) or 1)
+    tint = 0.85 * np.kron(level**2, np.ones(np.array(grey.shape) // heat.shape))[..., None]
+    return crop_picture(caption, grey[..., None] * (1 - tint) + tint * [1, 0.1, 0])
 
 
 def matrix_picture(caption: str, labels: Sequence[str], correlations: Array) -> Picture:
@@ -83,7 +78,7 @@ def matrix_picture(caption: str, labels: Sequence[str], correlations: Array) -> 
 
 @contextmanager
 def plotting(picture: Picture, height: float = 3.2) -> Iterator["Axes"]:
-    """Axes to draw on, which become the picture."""
+    """Yield matplotlib axes to draw on, and then store the plot in `picture`."""
     from matplotlib.figure import Figure  # slow to import, and workers never need it
 
     figure = Figure(figsize=(6.4, height), layout="constrained")
@@ -97,6 +92,11 @@ def plotting(picture: Picture, height: float = 3.2) -> Iterator["Axes"]:
 
 def _as_image(values: Array) -> Image.Image:
     return Image.fromarray(np.round(np.clip(values, 0, 1) * 255).astype(np.uint8))
+
+
+def _image_url(image: Image.Image, kind: str, **options: int) -> str:
+    image.save(encoded := io.BytesIO(), kind, **options)
+    return _data_url(f"image/{kind}", encoded)
 
 
 def _data_url(kind: str, content: io.BytesIO) -> str:

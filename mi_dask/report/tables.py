@@ -16,6 +16,7 @@ class Table(NamedTuple):
 
 
 def score_table(results: Sequence[Result]) -> Table:
+    """Return the mean results, with a row for each data set and method, and a column a metric."""
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for row in means(results):
         text = f"{row['value']:.{_DIGITS.get(row['metric'], 3)}f}"

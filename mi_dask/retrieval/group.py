@@ -1,3 +1,5 @@
+"""The command `group`, which clusters the images of a collection."""
+
 import numpy as np
 
 from mi_dask.report.record import Answer
@@ -7,7 +9,18 @@ from mi_dask.settings.collections import GroupSettings
 
 
 def group(settings: GroupSettings) -> Answer:
-    """Run `mi-dask group`."""
+    """Cluster the images of an `imitate` run, as `mi-dask group` does.
+
+    Parameters
+    ----------
+    settings : GroupSettings
+        The run, the number of groups and the options.
+
+    Returns
+    -------
+    Answer
+        The columns image and group, with a row for each image. Group 1 is the largest.
+    """
     sheet = check_sheet(settings.html)
     index = ImageIndex(settings.run)
     groups = index.group(settings.groups, settings.seed) + 1

@@ -20,7 +20,34 @@ _SORTED_FROM = 1000  # longer answers come from sorting all distances
 
 
 class ImageIndex(StoredSpace):
-    """The model in `run`. It reads each cell of points when first needed, and keeps it."""
+    """The nearest-neighbour index of an `imitate` run, which needs no cluster.
+
+    It is an inverted file: the points are divided into k-means cells. Each cell is read when first
+    needed and then kept in memory. `len(index)` is the number of images.
+
+    Parameters
+    ----------
+    run : str or path
+        The folder or URL of the run, or of a copy of its `model` folder.
+
+    Attributes
+    ----------
+    names : list of str
+        The name of each row's image.
+    paths : list of str or None
+        The location of each row's image, or None if the model was made from arrays alone.
+    width : int
+        The number of columns of the raw target features together.
+    recipes : tuple
+        How each target feature is computed, or None for one that came as an array.
+
+    Raises
+    ------
+    InputError
+        If `run` holds no model of `imitate` that this release can read.
+    RunError
+        If the model is damaged.
+    """
 
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest, hold = open_manifest(fspath(run), "imitate")
@@ -34,14 +61,44 @@ class ImageIndex(StoredSpace):
 
     def preload(self) -> None:
         """Read every cell now, so that no query waits for the store."""
-        for start, stop in zip(self._model.bounds, self._model.bounds[1:], strict=False):
+        for start, stop in pairwise(self._model.bounds):
             self._cells.read(start, stop)
 
     def points_of(self, rows: Sequence[int] | Array) -> Array:
+        """Return the stored points of some of the collection's images.
+
+        Parameters
+        ----------
+        rows : array of int of shape (n_rows,)
+            Row numbers, in any order.
+
+        Returns
+        -------
+        array of shape (n_rows, n_dimensions)
+            Their points.
+        """
         return self._points.at(self._positions[np.asarray(rows, int)])
 
     def search(self, points: ArrayLike, top: int = 10) -> tuple[Array, Array]:
-        """The rows of each point's `top` nearest images, and their distances."""
+        """Find the nearest images to each point.
+
+        The search is approximate, and probes more cells for a larger `top`. From a `top` of 1,000
+        it is exact.
+
+        Parameters
+        ----------
+        points : array of shape (n_queries, n_dimensions) or (n_dimensions,)
+            Points from `embed` or `points_of`.
+        top : int
+            The number of images to find for each. No more than all of them are returned.
+
+        Returns
+        -------
+        rows : array of int of shape (n_queries, top)
+            The images' row numbers, nearest first.
+        distances : array of shape (n_queries, top)
+            Their Euclidean distances from the point.
+        """
         points = checked_rows(points, self._points.shape[1])
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}.")
@@ -52,7 +109,25 @@ class ImageIndex(StoredSpace):
         return self._rows[found.indices], np.sqrt(found.squared)
 
     def group(self, groups: int, seed: int = 0) -> Array:
-        """Each row's group, from 0 for the largest."""
+        """Divide the images into groups by spectral clustering.
+
+        Parameters
+        ----------
+        groups : int
+            The number of groups.
+        seed : int
+            Decides every random choice.
+
+        Returns
+        -------
+        array of int of shape (n_images,)
+            Each row's group, numbered from 0 for the largest.
+
+        Raises
+        ------
+        InputError
+            If there are fewer images than groups, or the groups exceed the limit.
+        """
         from mi_dask.retrieval.methods.spectral import MOST_GROUPS, cluster_points  # slow to import
 
         if not 1 <= groups <= min(len(self), MOST_GROUPS):

@@ -1,3 +1,5 @@
+"""The command `search`, which finds the images of a collection that are nearest to queries."""
+
 from mi_dask.imitation.queries import read_queries
 from mi_dask.report.record import Answer
 from mi_dask.retrieval.image_index import ImageIndex
@@ -6,7 +8,19 @@ from mi_dask.settings.collections import SearchSettings
 
 
 def search(settings: SearchSettings) -> Answer:
-    """Run `mi-dask search`."""
+    """Find the images of an `imitate` run nearest to each query, as `mi-dask search` does.
+
+    Parameters
+    ----------
+    settings : SearchSettings
+        The run, the queries and the options.
+
+    Returns
+    -------
+    Answer
+        The columns query, rank (from 1), image and distance. A query that is in the collection is
+        its own first answer.
+    """
     sheet = check_sheet(settings.html)
     index = ImageIndex(settings.run)
     queries = read_queries(index, settings.images)
@@ -20,18 +34,12 @@ def search(settings: SearchSettings) -> Answer:
         answers.append(found)
 
     if sheet:
-        strips = {
-            name: [
-                Thumb("query", path),
-                *(
-                    Thumb(f"{index.names[r]}, {d:.3f}", index.path_of(r))
-                    for r, d in found[:MOST_PER_STRIP]
-                ),
-            ]
-            for name, path, found in zip(
-                queries.names, queries.paths, answers[:MOST_STRIPS], strict=False
-            )
-        }
+        strips = {}
+        shown = zip(queries.names, queries.paths, answers[:MOST_STRIPS], strict=False)
+        for name, path, found in shown:
+            nearest = found[:MOST_PER_STRIP]
+            thumbs = [Thumb(f"{index.names[r]}, {d:.3f}", index.path_of(r)) for r, d in nearest]
+            strips[name] = [Thumb("query", path), *thumbs]
         write_sheet(sheet, "Nearest images", strips, len(answers))
     table = [
         (name, rank, index.names[row], distance)

@@ -19,7 +19,7 @@ class Thumb(NamedTuple):
 
 
 def check_sheet(spec: str | None) -> UPath | None:
-    """Where to write one. It may replace an earlier sheet, and nothing else."""
+    """Return the path for a contact sheet, which may replace an earlier sheet and nothing else."""
     if spec is None:
         return None
     path = locate(spec)
@@ -29,6 +29,7 @@ def check_sheet(spec: str | None) -> UPath | None:
 
 
 def write_sheet(path: UPath, title: str, strips: Mapping[str, Sequence[Thumb]], total: int) -> None:
+    """Write a sheet with the labelled `strips`, which are the first of `total`."""
     text = f"The first {len(strips)} of {total:,}." if total > len(strips) else ""
     pictures = {label: [thumbnail(*thumb) for thumb in strip] for label, strip in strips.items()}
     try:

@@ -1,3 +1,5 @@
+"""The commands `status` and `cancel`, which need only a run's folder."""
+
 import time
 from dataclasses import replace
 
@@ -13,12 +15,44 @@ _AWAITED_SECONDS = 15
 
 
 def status(settings: StatusSettings) -> Status:
-    """Run `mi-dask status`."""
+    """Return the state of a run's latest job, as `mi-dask status` shows it.
+
+    Parameters
+    ----------
+    settings : StatusSettings
+        The run.
+
+    Returns
+    -------
+    Status
+        What the job last wrote to the run's folder.
+
+    Raises
+    ------
+    InputError
+        If no job has been started in the folder.
+    """
     return _status_of(_run_in(settings.run))
 
 
 def cancel(settings: CancelSettings) -> Status:
-    """Run `mi-dask cancel`. It waits a little for the job to stop."""
+    """Ask a run's job to stop, as `mi-dask cancel` does, and wait up to 15 seconds for it.
+
+    Parameters
+    ----------
+    settings : CancelSettings
+        The run.
+
+    Returns
+    -------
+    Status
+        The job's state afterwards, which is still "running" if it has not stopped yet.
+
+    Raises
+    ------
+    InputError
+        If no job has been started in the folder.
+    """
     folder, deadline = _run_in(settings.run), time.monotonic() + _AWAITED_SECONDS
     if (found := _status_of(folder)).state in ACTIVE:
         request_cancel(folder, found)
@@ -31,7 +65,7 @@ def cancel(settings: CancelSettings) -> Status:
 
 
 def _run_in(spec: str) -> UPath:
-    """`upscale` keeps its run inside its output folder."""
+    """Return the run's folder, which `upscale` keeps inside its output folder."""
     folder = locate(spec)
     return folder if read_status(folder) else folder / BOOKS
 

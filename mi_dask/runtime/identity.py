@@ -1,4 +1,4 @@
-"""Names and random numbers that depend on content alone."""
+"""Fingerprints and random streams that depend on content alone."""
 
 import hashlib
 import json
@@ -16,10 +16,12 @@ from mi_dask.numeric import Array
 
 
 def fingerprint(value: object) -> str:
+    """Return a short digest of a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def digest_of(values: Array) -> str:
+    """Return a short digest of an array's type, shape and values."""
     content = np.ascontiguousarray(values)
     return fingerprint([content.dtype.str, content.shape, hashlib.sha256(content.data).hexdigest()])
 
@@ -29,7 +31,7 @@ def content_digest(content: bytes) -> str:
 
 
 def random_stream(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
-    """Random numbers that depend on what they are for, and not on which worker draws them."""
+    """Return a generator that depends on its `purpose`, and not on which worker draws from it."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *numbers])
 
 

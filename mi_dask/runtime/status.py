@@ -1,4 +1,4 @@
-"""RUN/status.json: how far a job is, and that it is alive and so has the run to itself."""
+"""The file RUN/status.json: a job's progress, and the heartbeat that reserves the run for it."""
 
 import os
 import socket
@@ -27,6 +27,36 @@ _SILENT_AFTER = 120  # seconds; allows for clocks that differ, and for a busy pr
 
 @dataclass
 class Status:
+    """The state of a run's latest job.
+
+    Attributes
+    ----------
+    command : str
+        The command that the job runs.
+    job, attempt : str
+        Identifiers of the job and of this attempt at it, since Dask may start a job again.
+    state : {"queued", "running", "done", "failed", "cancelled", "interrupted"}
+        What the job last wrote of itself.
+    host : str
+        The machine of the process that drives the job.
+    pid : int
+        That process's id.
+    updated : float
+        The time of the last heartbeat, in seconds since 1970.
+    stages : list of str
+        The stages that have finished.
+    step : str
+        The label of the current step.
+    fraction : float
+        How much of that step is done, from 0 to 1.
+    remaining : float or None
+        The estimated seconds until that step ends.
+    error : str
+        Why the job failed, if it did.
+    skipped : int
+        The number of files that were skipped.
+    """
+
     command: str
     job: str
     state: str = "running"  # queued, running, done, failed, cancelled or interrupted
@@ -43,12 +73,13 @@ class Status:
 
     @property
     def has_died(self) -> bool:
-        """Known for certain, which is possible only on the machine that it ran on."""
+        """Return whether the job's process is surely gone, which only its own machine can tell."""
         here = self.state == "running" and self.host == socket.gethostname()
         return here and not psutil.pid_exists(self.pid)
 
     @property
     def is_silent(self) -> bool:
+        """Return whether an active job has written no heartbeat for two minutes."""
         return self.state in ACTIVE and time.time() - self.updated > _SILENT_AFTER
 
 
@@ -73,7 +104,7 @@ def request_cancel(folder: UPath, status: Status) -> None:
 
 
 class Monitor(Progress):
-    """Passes progress on to `inner`, and keeps the status that a thread publishes."""
+    """A `Progress` that forwards to `inner`, and updates the status that a thread publishes."""
 
     def __init__(self, folder: UPath, status: Status, inner: Progress) -> None:
         self.status, self._folder, self._inner = status, folder, inner
@@ -101,16 +132,20 @@ class Monitor(Progress):
             raise self._stop
 
     def confirm(self) -> None:
-        """Ask the store now. This comes before whatever replaces or deletes files."""
-        self._look()
+        """Check the store now, and raise RunError if the job was cancelled or taken over.
+
+        Call this before anything that replaces or deletes files.
+        """
+        self._owns_run()
         self.raise_if_stopped()
 
     def beat(self) -> None:
-        if self._look():
+        """Write the status as a heartbeat, unless another job has taken over the run."""
+        if self._owns_run():
             write_status(self._folder, self.status)
 
-    def _look(self) -> bool:
-        """Whether the run is still this job's."""
+    def _owns_run(self) -> bool:
+        """Return whether the run is still this job's, and note any request to cancel it."""
         if (current := read_status(self._folder)) and current.attempt != self.status.attempt:
             self._stop = RunError(f"another job has taken over {storage.redact(self._folder)}.")
             return False
@@ -126,14 +161,14 @@ def monitoring(
     """Hold the run, publish the status while the job lives, and record how it ends."""
     monitor, ended = Monitor(folder, status, progress), threading.Event()
 
-    def keep_beating() -> None:
+    def send_heartbeats() -> None:
         while not ended.wait(_BEAT_SECONDS):
             with suppress(Exception):  # if the store is away, the job's own work will say so
                 monitor.beat()
 
-    with _holding(folder, status):
-        heart = threading.Thread(target=keep_beating, name="mi-dask status", daemon=True)
-        heart.start()
+    with _owning_run(folder, status):
+        heartbeat = threading.Thread(target=send_heartbeats, name="mi-dask status", daemon=True)
+        heartbeat.start()
         try:
             yield monitor
             status.state = ending
@@ -146,13 +181,13 @@ def monitoring(
             raise
         finally:
             ended.set()
-            heart.join()
+            heartbeat.join()
             with suppress(Exception):
                 monitor.beat()
 
 
 @contextmanager
-def _holding(folder: UPath, status: Status) -> Iterator[None]:
+def _owning_run(folder: UPath, status: Status) -> Iterator[None]:
     """Publish `status`, unless another job is alive in the folder."""
     busy = InputError(
         f"another job is using {storage.redact(folder)}. Wait for it, cancel it, or change --out."
@@ -161,18 +196,16 @@ def _holding(folder: UPath, status: Status) -> Iterator[None]:
         # The system releases this lock when its process dies, however it dies.
         lock = FileLock(f"{folder.path}/.run.lock", thread_local=False)
         try:
-            lock.acquire(timeout=1)
+            acquired = lock.acquire(timeout=1)
         except Timeout:
             raise busy from None
-        try:
+        with acquired:
             write_status(folder, status)
             yield
-        finally:
-            lock.release()
         return
 
-    # An object store has no locks. A job that beats is alive, and of two that start at once the
-    # later writer wins. The other finds out before it deletes or replaces anything.
+    # An object store has no locks. A job with a heartbeat is alive, and of two that start at once
+    # the later writer wins. The other finds out before it deletes or replaces anything.
     if other := read_status(folder):
         for _ in range(_BEATS_AWAITED if other.state == "running" and not other.has_died else 0):
             time.sleep(_BEAT_SECONDS)

@@ -1,4 +1,4 @@
-"""Keeping a model's folders for whoever has opened them, after training has replaced the model.
+"""Keeping a model's folders for the readers that opened them, after training has replaced it.
 
 In a local run a reader locks them, which needs no right to write and ends with its process. An
 object store has no locks. There a replaced folder stays for a day after the time in its lease,
@@ -23,6 +23,7 @@ from upath import UPath
 from mi_dask.errors import DamagedError, RunError
 from mi_dask.numeric import Array
 from mi_dask.store import storage
+from mi_dask.store.manifest import has_unreadable_manifest
 from mi_dask.store.rows import Rows
 
 RECORD = "stage.json"  # every finished folder has it, so it is what readers lock
@@ -34,7 +35,7 @@ _waiting: "weakref.WeakSet[Hold]" = weakref.WeakSet()
 
 
 class Hold:
-    """Keeps the `folders` until nothing refers to it.
+    """A reader's claim on `folders`, which keeps them from deletion until it is garbage-collected.
 
     A pickled copy starts to hold when it is first read through, because a scheduler keeps a log of
     its tasks for long after they have ended.
@@ -58,14 +59,16 @@ class Hold:
         unlocked = []
         for folder in self.folders:
             try:
-                locks.enter_context(_locked(folder, alone=False))
+                locks.enter_context(_locked(folder, exclusive=False))
             except FileNotFoundError:
                 pass  # reading it will say so
             except OSError:
                 unlocked.append(folder)
         if unlocked:
             arguments = unlocked, self._copies, ended
-            threading.Thread(target=_keep, args=arguments, name="mi-dask hold", daemon=True).start()
+            threading.Thread(
+                target=_renew_leases, args=arguments, name="mi-dask hold", daemon=True
+            ).start()
 
     @contextmanager
     def reading(self, folder: UPath) -> Iterator[UPath]:
@@ -111,21 +114,21 @@ def take_received_holds() -> None:
 def retire(folder: UPath) -> None:
     """Start the lease of a folder that the model is about to stop naming, if it needs one."""
     try:
-        with _locked(folder, alone=False):
+        with suppress(FileNotFoundError), _locked(folder, exclusive=False):
             pass
-    except FileNotFoundError:
-        pass
     except OSError:
         _renew(folder)
 
 
 def remove_unless_held(folder: UPath) -> None:
+    """Delete a folder, unless a reader holds it or an unreadable manifest beside it may name it."""
     lease = storage.read_json(_lease(folder))
-    if isinstance(lease, float) and time.time() < lease + _LEASE_SECONDS:
+    is_leased = isinstance(lease, float) and time.time() < lease + _LEASE_SECONDS
+    if is_leased or has_unreadable_manifest(folder.parent):
         return
     with ExitStack() as lock:
         try:
-            lock.enter_context(_locked(folder, alone=True))
+            lock.enter_context(_locked(folder, exclusive=True))
         except BlockingIOError:
             return
         except OSError:
@@ -140,15 +143,18 @@ def end_lease(folder: UPath) -> None:
 
 
 @contextmanager
-def _locked(folder: UPath, *, alone: bool) -> Iterator[None]:
-    """Raise BlockingIOError if it cannot be had `alone`, and OSError where there are no locks."""
+def _locked(folder: UPath, *, exclusive: bool) -> Iterator[None]:
+    """Lock a folder's record for the duration of the context.
+
+    Raise BlockingIOError if an `exclusive` lock is not free, and OSError where there are no locks.
+    """
     if sys.platform == "win32" or not storage.is_local(folder):
         raise OSError("there are no shared locks here")
     import fcntl
 
     # Over NFS, only a file that is open for writing takes an exclusive lock.
-    with Path(folder.path, RECORD).open("r+b" if alone else "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+    with Path(folder.path, RECORD).open("r+b" if exclusive else "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
         yield
 
 
@@ -160,8 +166,13 @@ def _renew(folder: UPath) -> None:
     storage.write_json(_lease(folder), time.time())
 
 
-def _keep(folders: Sequence[UPath], copies: dict[UPath, UPath], ended: threading.Event) -> None:
-    """Only a replaced folder has a lease, so reading a current model never writes."""
+def _renew_leases(
+    folders: Sequence[UPath], copies: dict[UPath, UPath], ended: threading.Event
+) -> None:
+    """Renew the folders' leases until `ended`, or copy a folder whose lease cannot be written.
+
+    Only a replaced folder has a lease, so reading a current model never writes.
+    """
     while not ended.wait(_RENEWAL_SECONDS):
         for folder in set(folders) - copies.keys():
             with suppress(Exception):  # if the store is away, there are many more tries in a day

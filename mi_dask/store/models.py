@@ -1,40 +1,34 @@
-"""A model folder: `model.json`, and the folders of arrays that it names."""
+"""Publishing and opening a model: `model.json`, and the folders of arrays that it names."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import TypeAdapter
 from upath import UPath
 
-from mi_dask.errors import DamagedError, InputError
+from mi_dask.errors import InputError
 from mi_dask.metric.solve import Metric
 from mi_dask.store.holds import Hold, end_lease, retire
-from mi_dask.store.rows import load, save
+from mi_dask.store.manifest import (
+    FOLDER_NAME as FOLDER_NAME,
+    FORMAT as FORMAT,
+    MANIFEST as MANIFEST,
+    folders_in as folders_in,
+)
+from mi_dask.store.records import checking as checking, load_record, save_record
 from mi_dask.store.storage import locate, read_json, redact, write_json
-
-FORMAT = 2
-MANIFEST = "model.json"
-FOLDER_NAME = re.compile(r"[a-z0-9-]+-[0-9a-f]{16}")
 
 _IMAGES = "images.json"
 
 
 def write_manifest(model: UPath, job: str, content: dict[str, Any]) -> None:
-    """This one write replaces the old model by the new."""
-    old, new = folders_in(read_json(model / MANIFEST)), folders_in(content)
+    """Replace the old model by the new one, in a single atomic write."""
+    manifest = {"format": FORMAT, "job": job, **content}
+    old, new = folders_in(read_json(model / MANIFEST)), folders_in(manifest)
     for name in old - new:
         retire(model / name)
-    write_json(model / MANIFEST, {"format": FORMAT, "job": job, **content})
+    write_json(model / MANIFEST, manifest)
     for name in new - old:
         end_lease(model / name)  # it may have been replaced once, and have come back
-
-
-def folders_in(manifest: object) -> set[str]:
-    """Return the names of the folders that a manifest needs."""
-    return set(re.findall(f'"({FOLDER_NAME.pattern})"', json.dumps(manifest)))
 
 
 def open_manifest(spec: str, job: str) -> tuple[UPath, dict[str, Any], Hold]:
@@ -64,30 +58,12 @@ def _read_manifest(spec: str, job: str) -> tuple[UPath, dict[str, Any]]:
     return folder, manifest
 
 
-@contextmanager
-def checking(model: UPath) -> Iterator[None]:
-    """For reading a model: JSON of the wrong form, or arrays that do not fit, are damage."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise DamagedError(redact(model)) from error
-
-
 def save_metric(folder: UPath, metric: Metric) -> None:
-    save(folder / "components", metric.components)
-    save(folder / "eigenvalues", metric.eigenvalues)
-    write_json(folder / "metric.json", {"unit_length": metric.unit_length})
+    save_record(folder, metric, "metric.json")
 
 
 def load_metric(folder: UPath) -> Metric:
-    components, eigenvalues = load(folder / "components"), load(folder / "eigenvalues")
-    return Metric(
-        components,
-        eigenvalues,
-        TypeAdapter(bool).validate_python(read_json(folder / "metric.json")["unit_length"]),
-    )
+    return load_record(folder, Metric, "metric.json")
 
 
 def stored_manifest(run: UPath) -> dict[str, Any]:
@@ -97,16 +73,17 @@ def stored_manifest(run: UPath) -> dict[str, Any]:
 
 
 def job_of(spec: str) -> str | None:
-    """The command that made a finished run, if `spec` is one."""
+    """Return the command that made the model of the run `spec`, or None if there is no model."""
     return stored_manifest(locate(spec)).get("job")
 
 
 def save_names(folder: UPath, names: Sequence[str], paths: Sequence[str] | None) -> None:
-    """The name and the resolved path of each row's image."""
+    """Store the name and the resolved path of each row's image."""
     write_json(folder / _IMAGES, {"names": list(names), "paths": paths})
 
 
 def load_names(folder: UPath) -> tuple[list[str], list[str] | None]:
+    """Return the names and the paths that `save_names` stored."""
     with checking(folder):
         stored = read_json(folder / _IMAGES)
         return list(stored["names"]), stored["paths"]

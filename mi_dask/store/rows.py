@@ -30,7 +30,10 @@ _CODECS = [(BytesCodec(endian=order), Crc32cCodec()) for order in ("little", Non
 
 @dataclass(frozen=True)
 class Layout:
-    """A task works on one block of rows. A block is a whole number of chunks."""
+    """The division of an array's rows into blocks and chunks.
+
+    A task works on one block. A block is a whole number of chunks.
+    """
 
     block: int
     chunk: int
@@ -38,18 +41,21 @@ class Layout:
 
     @classmethod
     def of(cls, rows: int, row_bytes: int) -> "Layout":
-        """Depends on the data alone: block boundaries decide how sums round."""
+        """Return the layout for an array of this size.
+
+        It depends on the data alone, because block boundaries decide how sums round.
+        """
         most = max(_BLOCK_BYTES // row_bytes, 1)
         block = 1 << min(max(rows // 8, 2048), most).bit_length() - 1
         return cls(block, max(block // _CHUNKS_PER_BLOCK, min(block, 1024)))
 
     @property
     def unit(self) -> int:
-        """The rows in an object."""
+        """Return the number of rows in one stored object."""
         return self.block if self.sharded else self.chunk
 
     def padded(self, rows: Array) -> Array:
-        """Row counts rounded up to whole objects."""
+        """Return the row counts rounded up to whole objects."""
         return np.asarray(rows + -rows % self.unit)
 
 
@@ -85,12 +91,13 @@ class Rows:
         return self.join([span])
 
     def join(self, spans: list[slice]) -> Array:
-        """The rows of several spans, one after another."""
+        """Return the rows of several spans, concatenated."""
         spans = [slice(*span.indices(len(self))[:2]) for span in spans]
         count = sum(max(span.stop - span.start, 0) for span in spans)
         return self.read_into(np.empty((count, *self.shape[1:]), self.dtype), spans)
 
     def read_into(self, out: Array, spans: list[slice]) -> Array:
+        """Fill `out` with the rows of the spans, in order, and return it."""
         step, filled = self.layout.chunk, 0
         pieces = [
             (first // step, max(span.start - first, 0), span.stop - first)
@@ -106,7 +113,7 @@ class Rows:
         return out
 
     def take(self, indices: Array) -> Array:
-        """The rows at ascending `indices`."""
+        """Return the rows at `indices`, which must be sorted."""
         if len(indices) and not 0 <= indices.min() <= indices.max() < len(self):
             raise IndexError(f"rows {indices.min()} to {indices.max()} are not among {len(self)}")
         taken, step = np.empty((len(indices), *self.shape[1:]), self.dtype), self.layout.chunk
@@ -123,17 +130,17 @@ class Rows:
         return np.sort(rng.choice(len(self), min(count, len(self)), replace=False))
 
     def at(self, indices: Array) -> Array:
-        """The rows at any `indices`, in their order."""
+        """Return the rows at `indices`, which may be in any order and may repeat."""
         pool, places = self.pool(indices)
         return np.asarray(pool[places])
 
     def pool(self, indices: Array) -> tuple[Array, Array]:
-        """The distinct rows among `indices`, and each index's place among them."""
+        """Return the distinct rows at `indices`, and the position of each index among them."""
         wanted, places = distinct(indices)
         return self.take(wanted), places
 
     def forward_reader(self) -> Callable[[int, int], Array]:
-        """Reads many short spans in ascending order without fetching any chunk twice."""
+        """Return a reader for many short spans in ascending order, which fetches no chunk twice."""
         kept = 0, np.empty(0)
 
         def read(start: int, stop: int) -> Array:
@@ -148,7 +155,7 @@ class Rows:
         return read
 
     def keeping_reader(self) -> Callable[[int, int], Array]:
-        """Fetches each span once, and then answers from memory."""
+        """Return a reader that fetches each span once, and then answers from memory."""
         return cache(lambda start, stop: self[start:stop])
 
     def write(self, start: int, values: Array, order: Array | None = None) -> None:
@@ -194,6 +201,7 @@ def save_plane(path: UPath, shape: tuple[int, int], read: Callable[[slice], Arra
 
 
 def load(path: UPath, region: Any = ...) -> Array:
+    """Return a stored array, or a `region` of it, after verifying its checksums."""
     with _checked(path) as array:
         return np.asarray(array[region])
 
@@ -209,11 +217,12 @@ def is_own(array: Any) -> bool:
 
 
 def arrays_among(files: Iterable[str]) -> list[str]:
+    """Return the paths of the Zarr arrays among these file names."""
     return [name.removesuffix(_METADATA) for name in files if name.endswith(_METADATA)]
 
 
 def is_intact(path: UPath) -> bool:
-    """Reads every chunk, to compare it with its checksum."""
+    """Return whether every chunk of an array is present and matches its checksum."""
     try:
         with _checked(path) as array:
             for span in spans_of(array.shape[0], _CHUNKS_PER_BLOCK * array.chunks[0]):
@@ -224,7 +233,7 @@ def is_intact(path: UPath) -> bool:
 
 
 def all_whole(folder: UPath, sizes: dict[str, int]) -> bool:
-    """Whether the arrays below `folder` have all their chunks in full, given its files' sizes."""
+    """Return whether the files' `sizes` show every chunk of the arrays below `folder` complete."""
     for name in arrays_among(sizes):
         with _checked(folder / name) as array:
             full = np.prod(array.chunks) * array.dtype.itemsize + CHECKSUM_BYTES
@@ -248,7 +257,7 @@ def _create(
     attributes: dict[str, Any] | None = None,
     shards: tuple[int, ...] | None = None,
 ) -> None:
-    """An array that a resumed stage has begun to fill stays as it is."""
+    """Write an array's metadata. Chunks that a resumed stage has already written are kept."""
     # Features hardly compress, so the only codec is a checksum.
     files: dict[str, Buffer] = {}
     zarr.create_array(
@@ -271,7 +280,10 @@ def _writable(path: UPath) -> Any:
 
 
 class _NoGaps(WrapperStore[Store]):
-    """Zarr reads a missing chunk as zeros. Every chunk is written here, so a gap is damage."""
+    """A store that raises an error for a missing chunk, which Zarr would read as zeros.
+
+    This package writes every chunk, so a gap is damage.
+    """
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -279,7 +291,7 @@ class _NoGaps(WrapperStore[Store]):
         return _present(key, await super().get(key, prototype, byte_range))
 
     def get_sync(self, key: str, **options: Any) -> Buffer | None:
-        """Zarr's fused pipeline reads through this method, which its older releases lack."""
+        """Read a key for Zarr's fused pipeline. Older releases of Zarr lack this method."""
         wrapped: Any = self._store
         return _present(key, wrapped.get_sync(key, **options))
 

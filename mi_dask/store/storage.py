@@ -25,7 +25,7 @@ _QUERY = re.compile(r"(://[^?\s]*)\?[\w.-]+=\S*")
 
 
 def locate(spec: str) -> UPath:
-    """An absolute path or URL, which means the same to a worker in another folder."""
+    """Return an absolute path or URL, which means the same to a worker in another folder."""
     if "://" not in spec:
         return _absolute(Path(spec).expanduser())
     try:
@@ -40,7 +40,7 @@ def locate(spec: str) -> UPath:
 
 
 def resolve(path: UPath) -> UPath:
-    """What identifies a file: its path with every link followed."""
+    """Return the path with every link followed, which identifies the file."""
     return UPath(Path(path.path).resolve()) if is_local(path) else path
 
 
@@ -54,7 +54,7 @@ def is_local(path: UPath) -> bool:
 
 
 def redact(text: object) -> str:
-    """Text without the passwords and signatures that URLs can carry."""
+    """Return the text without the passwords and signatures that URLs can carry."""
     return _QUERY.sub(r"\1", _SECRETS.sub("", str(text)))
 
 
@@ -79,6 +79,7 @@ def read_bytes(path: UPath) -> bytes:
 
 
 def write_whole(path: UPath, content: bytes) -> None:
+    """Write a file atomically, so that no reader sees a part of it."""
     _make_parent(path)
     if is_local(path):
         _write_locally(Path(path.path), content)
@@ -96,8 +97,11 @@ def _write_locally(path: Path, content: bytes) -> None:
 
 
 def read_all(folder: UPath, ranges: Sequence[tuple[str, int, int | None]]) -> Iterator[bytes]:
-    """Files in a folder, each by its name, a start and a length, or None for all of it."""
-    for batch in _at_once(folder, ranges):
+    """Yield byte ranges of files in a folder.
+
+    Each range is a file's name, a start and a length. A length of None reads the whole file.
+    """
+    for batch in _batches(folder, ranges):
         paths = [f"{folder.path}/{name}" for name, _, _ in batch]
         starts = [start if length else None for _, start, length in batch]
         ends = [length and start + length for _, start, length in batch]
@@ -108,15 +112,20 @@ def read_all(folder: UPath, ranges: Sequence[tuple[str, int, int | None]]) -> It
 
 
 def write_all(folder: UPath, files: Iterable[tuple[str, bytes]]) -> None:
-    for batch in _at_once(folder, files):
+    """Write (name, content) pairs into an existing folder, each file atomically."""
+    for batch in _batches(folder, files):
         if is_local(folder):
             _write_locally(Path(folder.path, batch[0][0]), batch[0][1])
         else:
             folder.fs.pipe({f"{folder.path}/{name}": content for name, content in batch})
 
 
-def _at_once(folder: UPath, items: Iterable[_Item]) -> Iterator[list[_Item]]:
-    """A remote store wants many requests in flight. Alone, a file stays in the CPU's cache."""
+def _batches(folder: UPath, items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    """Yield the items in batches of the size that suits the folder's store.
+
+    A remote store needs many requests in flight. A local file that is handled alone stays in the
+    CPU's cache.
+    """
     rest, count = iter(items), _IN_FLIGHT if folder.fs.async_impl else 1
     return iter(lambda: list(islice(rest, count)), [])
 
@@ -135,7 +144,7 @@ def write_json(path: UPath, value: object) -> None:
 
 
 def read_json(path: UPath) -> Any:
-    """The file's value, or None if it is missing or is not JSON."""
+    """Return the file's value, or None if it is missing or is not JSON."""
     try:
         return json.loads(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
@@ -159,7 +168,7 @@ def read_text(path: UPath, newline: str | None = None) -> str:
 
 
 def file_sizes(folder: UPath) -> dict[str, int]:
-    """The size of every file below `folder`, by its path from there."""
+    """Return the size of every file below `folder`, by its relative path."""
     found = folder.fs.find(folder.path, detail=True)
     return {
         name.removeprefix(folder.path).lstrip("/"): info["size"]

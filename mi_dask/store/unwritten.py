@@ -29,9 +29,9 @@ def unwritten_chunks(array: Any, folder: UPath) -> tuple[int, int]:
     # A shard's index has an offset and a length for each chunk, with all bits set if it is absent.
     sharding, inner = array.metadata.codecs[0], _grid(array.shards, array.chunks)
     length = 16 * math.prod(inner)
-    sealed = length + CHECKSUM_BYTES * (len(sharding.index_codecs) - 1)
+    with_checksum = length + CHECKSUM_BYTES * (len(sharding.index_codecs) - 1)
     is_last = sharding.to_dict()["configuration"]["index_location"] == "end"
-    ranges = [(key, sizes[key] - sealed if is_last else 0, length) for key in stored]
+    ranges = [(key, sizes[key] - with_checksum if is_last else 0, length) for key in stored]
     written = 0
     for place, index in zip(stored.values(), storage.read_all(folder, ranges), strict=True):
         inside = tuple(map(slice, np.subtract(grid, np.multiply(place, inner))))
@@ -41,7 +41,10 @@ def unwritten_chunks(array: Any, folder: UPath) -> tuple[int, int]:
 
 
 def _sizes(folder: UPath) -> dict[str, int]:
-    """Tools that version data keep chunks as links, which fsspec's listing does not follow."""
+    """Return the sizes of the files below `folder`, following links.
+
+    Tools that version data keep chunks as links, which fsspec's listing does not follow.
+    """
     if not storage.is_local(folder):
         return storage.file_sizes(folder)
     walk = os.walk(folder.path, followlinks=True)

@@ -1,4 +1,4 @@
-"""The folders of a super-resolution model: an index of examples, or a cascade's layer."""
+"""Storing and opening super-resolution models: indexes of examples, and a cascade's layers."""
 
 import threading
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from pydantic import BaseModel
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError
@@ -20,7 +19,7 @@ from mi_dask.store.holds import Hold
 from mi_dask.store.models import checking, load_metric, open_manifest, save_metric
 from mi_dask.store.records import load_record, save_record
 from mi_dask.store.rows import Rows, load, save
-from mi_dask.store.storage import read_json, redact, write_json
+from mi_dask.store.storage import redact
 from mi_dask.superres.methods.cascade.canvas import block_size
 from mi_dask.superres.methods.cascade.layers import Cascade, Layer, Router
 from mi_dask.superres.methods.enlarging import Model
@@ -28,11 +27,11 @@ from mi_dask.superres.methods.jor.examples import ExampleModel
 from mi_dask.superres.methods.jor.predictors import predictor_for
 from mi_dask.superres.methods.patches import FLAT
 
-# Written by tasks, in the order of the cells.
+# The arrays that tasks write, in the order of the cells. The payload keeps its name on disk.
 POINTS, PAYLOAD = "points", "memories"
 WEIGHTS = "weights"
 
-_ROUTER, _STEP = "router", "step.json"
+_ROUTER, _STEP, _METHOD = "router", "step.json", "method.json"
 _BEST_FIRST = [name for name in reversed(METHODS) if not METHODS[name].ensemble]  # that is slow
 _LOADING = threading.Lock()  # or each thread would load its own copy
 
@@ -53,6 +52,7 @@ class StoredModel:
         return [f"x{self.scale}", self.method, *(folder.name for folder in self.folders)]
 
     def load(self) -> Model:
+        """Read the method from its folders."""
         hold = self.hold or Hold(())
         with ExitStack() as stack:
             places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
@@ -64,7 +64,7 @@ class StoredModel:
 
 
 def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
-    """The `wanted` method, or else the best that the model has for everyday use."""
+    """Open a model's `wanted` method, or else the best that it has for everyday use."""
     folder, manifest, hold = open_manifest(spec, "sr")
     methods, scale = manifest.get("methods"), manifest.get("scale")
     known = [
@@ -93,15 +93,20 @@ def save_router(folder: UPath, router: Router) -> None:
 
 
 def load_router(folder: UPath) -> Router:
-    """The compiled loops check no bounds, so a model is checked here."""
+    """Read a layer's router and validate it, because the compiled loops check no bounds."""
     router = load_record(folder / _ROUTER, Router)
     if not router.is_sound():
         raise DamagedError(redact(folder))
     return replace(router, tree=router.tree.aligned())
 
 
+@dataclass(frozen=True)
+class _Step:
+    step: float
+
+
 def save_step(folder: UPath, step: float) -> None:
-    write_json(folder / _STEP, {"step": step})
+    save_record(folder, _Step(step), _STEP)
 
 
 def load_layer(folder: UPath, scale: int, step: float) -> Layer:
@@ -113,23 +118,23 @@ def load_layer(folder: UPath, scale: int, step: float) -> Layer:
 
 
 def load_cascade(scale: int, folders: Sequence[UPath]) -> Cascade:
-    layers = []
-    for folder in folders:
-        with checking(folder):
-            step = float(read_json(folder / _STEP)["step"])
-        with _LOADING:
-            layers.append(_kept_layer(folder, scale, step))
-    return Cascade(scale, layers)
+    steps = [(folder, load_record(folder, _Step, _STEP).step) for folder in folders]
+    with _LOADING:
+        return Cascade(scale, [_cached_layer(folder, scale, step) for folder, step in steps])
 
 
 # A folder's name and its step tell it from any other, and many tasks need the same layers.
-_kept_layer = lru_cache(maxsize=8)(load_layer)
+_cached_layer = lru_cache(maxsize=8)(load_layer)
 
 
-class _Method(BaseModel, defer_build=True):
+@dataclass(frozen=True)
+class _Examples:
     scale: int
-    metric: bool
-    regressors: bool
+    projection: Array
+    centres: Array
+    bounds: Array
+    metric: bool  # whether the folder holds one
+    regressors: bool  # likewise
     flat: float = FLAT
 
 
@@ -144,29 +149,27 @@ def save_examples(
     metric: Metric | None,
     regressors: Array | None,
 ) -> None:
-    save(folder / "projection", projection)
-    save(folder / "centres", centres)
-    save(folder / "bounds", bounds)
+    """Store all of an example-based method but its points and payload, which tasks write."""
     if metric is not None:
         save_metric(folder / "metric", metric)
     if regressors is not None:
         save(folder / "regressors", regressors)
-    method = _Method(
-        scale=scale, flat=flat, metric=metric is not None, regressors=regressors is not None
-    )
-    write_json(folder / "method.json", method.model_dump())
+    optional = metric is not None, regressors is not None
+    save_record(folder, _Examples(scale, projection, centres, bounds, *optional, flat), _METHOD)
 
 
 def load_examples(folder: UPath, points: Rows, payload: Rows) -> ExampleModel:
-    """The training patches stay in the store, and stream past each batch of queries."""
-    method = _Method(**read_json(folder / "method.json"))
-    read = points.forward_reader()
+    """Read an example-based method.
+
+    The training patches stay in the store, and are streamed for each batch of queries.
+    """
+    stored = load_record(folder, _Examples, _METHOD)
     return ExampleModel(
-        method.scale,
-        load(folder / "projection"),
-        load_metric(folder / "metric") if method.metric else None,
-        CellIndex(load(folder / "centres"), load(folder / "bounds"), read, sign_invariant=True),
-        predictor_for(load(folder / "regressors") if method.regressors else None),
+        stored.scale,
+        stored.projection,
+        load_metric(folder / "metric") if stored.metric else None,
+        CellIndex(stored.centres, stored.bounds, points.forward_reader(), sign_invariant=True),
+        predictor_for(load(folder / "regressors") if stored.regressors else None),
         payload.pool,
-        method.flat,
+        stored.flat,
     )

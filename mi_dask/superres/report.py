@@ -9,15 +9,13 @@ from mi_dask.report.pictures import Picture, crop_picture, spectrum_picture
 from mi_dask.report.record import Result
 from mi_dask.report.tables import Table
 
-# By data set and method, and then by image: the truth stacked on the result.
+# By data set and method, and then by image: the ground truth stacked on the result.
 Crops = Mapping[tuple[str, str], Mapping[str, Array]]
 
 
 def sr_sections(results: Sequence[Result], crops: Crops, details: dict[str, Any]) -> list[Section]:
-    sections = [_crops_section(results, crops)]
-    if "metrics" in details:
-        sections.append(_metric_section(details["metrics"]))
-    return sections
+    metric = [_metric_section(details["metrics"])] if "metrics" in details else []
+    return [_crops_section(results, crops), *metric]
 
 
 def _crops_section(results: Sequence[Result], crops: Crops) -> Section:
@@ -28,11 +26,11 @@ def _crops_section(results: Sequence[Result], crops: Crops) -> Section:
     }
     strips: dict[str, list[Picture]] = {}
     for (dataset, method), images in crops.items():
-        for image, (truth, enlarged) in images.items():
-            strip = strips.setdefault(f"{dataset}: {image}", [crop_picture("truth", truth)])
+        for image, (sharp, enlarged) in images.items():
+            strip = strips.setdefault(f"{dataset}: {image}", [crop_picture("truth", sharp)])
             strip.append(crop_picture(f"{method}, {psnr[dataset, method, image]:.2f} dB", enlarged))
     text = "Luma, where bicubic enlargement loses most. The PSNR is that of the whole image."
-    return Section("Close up", text, strips=dict(strips))
+    return Section("Close up", text, strips=strips)
 
 
 def _metric_section(metrics: dict[str, Any]) -> Section:

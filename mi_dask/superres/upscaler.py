@@ -25,11 +25,37 @@ _MOST_UNSTATED = 4  # channels; a longer last axis could well be the columns
 
 
 class Upscaler:
-    """The model in `run`, which is a run's folder or a copy of its `model` folder.
+    """A super-resolution model that enlarges arrays.
 
-    Without a run it is the built-in model at `scale`, 2 by default, trained on first use.
-    `quality` is "fast", "good" or "best"; a model without that gives its best method. `method`
-    names one exactly. By default there are as many `threads` as cores.
+    Parameters
+    ----------
+    run : str, path or None
+        The folder or URL of an `sr` run, or of a copy of its `model` folder. None takes the
+        built-in model, which is trained on first use.
+    method : str or None
+        The exact method to use. None chooses by `quality`.
+    scale : {2, 3, 4} or None
+        The factor of enlargement. None is the run's own, or 2 for the built-in model.
+    quality : {"fast", "good", "best"}
+        The trade of speed for quality. A model that lacks it gives its best method.
+    threads : int or None
+        The threads that enlarge an image. None is one for each core.
+
+    Attributes
+    ----------
+    scale : int
+        The factor of enlargement.
+    method : str
+        The method in use.
+    threads : int
+        The number of threads in use.
+
+    Raises
+    ------
+    InputError
+        If `run` holds no model of `sr`, or the model lacks the `method` or the `scale`.
+    RunError
+        If the model is damaged.
     """
 
     def __init__(
@@ -84,6 +110,16 @@ class Upscaler:
             The value of white, or those of black and white. None is 0 to 255 for uint8, and
             otherwise the model's, which by default is found from the samples.
             Floats are not clipped to it.
+
+        Returns
+        -------
+        array of shape (scale * rows, scale * columns), with any channels on their axis
+            A masked array or a Dask array if `image` is one, and otherwise a NumPy array.
+
+        Raises
+        ------
+        InputError
+            If the samples are not integers or floats, or the shape does not fit the arguments.
         """
         small: Any = image if is_dask_collection(image) else np.asarray(image)
         if small.dtype.kind not in "uif" or small.dtype.itemsize > 8:

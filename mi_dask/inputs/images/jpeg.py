@@ -1,4 +1,4 @@
-"""What libvips loses of a JPEG: its comments, and the pictures that follow the first."""
+"""Reading and writing what libvips loses of a JPEG: comments, and pictures after the first."""
 
 import os
 import shutil
@@ -58,7 +58,7 @@ def is_deep(content: Content) -> bool:
 
 
 def has_gdal_mask(content: Content) -> bool:
-    """GDAL appends a mask to the picture, and then the picture's length."""
+    """Return whether GDAL has appended a mask to the picture, and then the picture's length."""
     with opened(content) as file:
         end = file.seek(-4, os.SEEK_END)
         length = int.from_bytes(file.read(4), "little")
@@ -108,8 +108,8 @@ def assemble(path: Path, frames: Sequence[Path], comments: Sequence[bytes]) -> N
 
 def _index(before: int, after: int, sizes: Sequence[int]) -> bytes:
     """Return the index that has so many bytes of the first picture `before` and `after` it."""
-    count, head = len(sizes) + 1, 50  # bytes of the directory
-    offset = head + 16 * count + after
+    count, directory_size = len(sizes) + 1, 50
+    offset = directory_size + 16 * count + after
     entries = [struct.pack("<3I4x", 0x20030000, before + 8 + offset, 0)]
     for size in sizes:
         entries.append(struct.pack("<3I4x", 0x00020003, size, offset))
@@ -117,7 +117,7 @@ def _index(before: int, after: int, sizes: Sequence[int]) -> bytes:
     directory = struct.pack("<4sIH", b"II*\0", 8, 3)
     directory += struct.pack("<HHI4s", 0xB000, 7, 4, b"0100")
     directory += struct.pack("<HHII", 0xB001, 4, 1, count)
-    directory += struct.pack("<HHII4x", _INDEX_ENTRIES, 7, 16 * count, head)
+    directory += struct.pack("<HHII4x", _INDEX_ENTRIES, 7, 16 * count, directory_size)
     return _segment(_APP2, _INDEX + directory + b"".join(entries))
 
 
@@ -141,10 +141,10 @@ def _segment(marker: int, body: bytes) -> bytes:
 def _segments(file: BinaryIO) -> Iterator[tuple[int, int, bytes]]:
     """Yield the marker, place and body of each segment before the pixels."""
     place = 2
-    while file.seek(place) and len(head := file.read(4)) == 4 and head[1] != _SCAN:
-        if head[0] != 0xFF or head[1] == 0xFF:  # padding
+    while file.seek(place) and len(header := file.read(4)) == 4 and header[1] != _SCAN:
+        if header[0] != 0xFF or header[1] == 0xFF:  # padding
             place += 1
             continue
-        size = max(int.from_bytes(head[2:]) - 2, 0)
-        yield head[1], place + 4, file.read(size)
+        size = max(int.from_bytes(header[2:]) - 2, 0)
+        yield header[1], place + 4, file.read(size)
         place += 4 + size

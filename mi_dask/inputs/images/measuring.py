@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,14 @@ from mi_dask.pixels.ranges import Extremes, Range, RangeRule, Shared
 
 
 class Measurer:
-    """Gives the pages of one file their ranges, and keeps those that it `found`."""
+    """The finder of data ranges for the pages of one file, which lists them in `found`."""
 
     def __init__(
         self, rule: RangeRule, pages: Callable[[], Iterable[Page]], no_data: float | None = None
     ) -> None:
-        """`no_data` marks holes where the file itself names no such value."""
+        """Prepare to measure `pages`. `no_data` marks holes if the file names no such value."""
         self._rule, self._pages, self._no_data = rule, pages, no_data
-        self._pooled = cache(self._pool)
+        self._pooled, self._measure = cache(self._pool), partial(_extremes, no_data=no_data)
         self.found: dict[str, None] = {}
 
     def bands(self, page: Page, bands: Bands | None = None) -> Bands:
@@ -44,9 +44,6 @@ class Measurer:
     def _pool(self, dtype: np.dtype[Any], channels: int) -> Extremes:
         alike = (p for p in self._pages() if (p.dtype, p.channels) == (dtype, channels))
         return reduce(operator.add, map(self._measure, alike))
-
-    def _measure(self, page: Page) -> Extremes:
-        return _extremes(page, self._no_data)
 
 
 def extents_of(files: Sequence[ImageFile]) -> list[tuple[Range, np.dtype[Any]]]:
@@ -73,7 +70,10 @@ def _extremes(page: Page, no_data: float | None = None) -> Extremes:
 
 
 def _has_unused_channel(page: Page) -> bool:
-    """Two stains saved as red and green leave blue constant, as no photograph does."""
+    """Return whether some of red, green and blue, but not all, are constant.
+
+    Two stains saved as red and green leave blue constant, as no photograph does.
+    """
     first = page.samples(slice(0, 1))
     if not (constant := (first == first[0, 0])[0, :, :3].all(axis=0)).any():
         return False

@@ -60,13 +60,13 @@ class Page:
 
     @cached_property
     def image(self) -> Any:
-        """The pixels and their metadata, as a libvips image."""
+        """Return the pixels and their metadata, as a libvips image."""
         with decoding():
             return self.decode()
 
     @property
     def has_own_range(self) -> bool:
-        """Whether white is the largest value of the sample type, whatever the samples are."""
+        """Return whether white is the sample type's largest value, whatever the samples are."""
         is_legend = self.bands.are_classes and self.table is not None
         return self.dtype == np.uint8 or is_legend or self.format in ("heic", "avif")
 

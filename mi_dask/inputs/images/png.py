@@ -1,4 +1,4 @@
-"""What libvips loses of a PNG: its animation, its gamma, and text that is not ASCII."""
+"""Reading and writing what libvips loses of a PNG: animation, gamma, and text beyond ASCII."""
 
 import struct
 import zlib
@@ -82,8 +82,8 @@ def _write(file: BinaryIO, kind: bytes, body: bytes) -> None:
 
 
 def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """Yield each one's kind and size, with the file at its content."""
+    """Yield each chunk's kind and size, with the file positioned at its content."""
     place = file.seek(len(_SIGNATURE))
-    while len(head := file.read(8)) == 8 and head[4:] != b"IEND":
-        yield head[4:], (size := int.from_bytes(head[:4]))
+    while len(header := file.read(8)) == 8 and header[4:] != b"IEND":
+        yield header[4:], (size := int.from_bytes(header[:4]))
         place = file.seek(place + size + 12)

@@ -62,10 +62,10 @@ def pictures_in(content: Content) -> Iterator[tuple[int, Page]]:
     return (one for one in enumerate(pages_of(content)) if not one[1].is_overview)
 
 
-def reduced_jpeg(content: Content, fraction: int) -> Page:
+def reduced_jpeg(content: Content, shrink: int) -> Page:
     """Return a JPEG at a half, a quarter or an eighth of its size, which decodes much faster."""
     with decoding():
-        return _page(_load(content, "jpeg", shrink=fraction), "jpeg")
+        return _page(_load(content, "jpeg", shrink=shrink), "jpeg")
 
 
 def _load(content: Content, name: str, **options: int) -> Any:
@@ -128,7 +128,7 @@ def _animation(content: Content, name: str, still: Page | None = None) -> Iterat
 
     @cache
     def deep_frames() -> Any:
-        """Pillow keeps only 8 bits."""
+        """Decode all frames at their full depth, since Pillow keeps only 8 bits."""
         frames = (imagecodecs.apng_decode if still else imagecodecs.avif_decode)(whole(content))
         return frames.reshape(len(numbers), movie.height, movie.width, -1) << 16 - bits
 

@@ -24,23 +24,23 @@ _WIDER = {"b1": "u1", "f2": "f4", "i8": "f8", "u8": "f8"}
 class StoredSamples:
     """The samples of a page. A temporary file that holds them lives as long as this does."""
 
-    def __init__(self, content: Content, head: Any, shift: int = 0) -> None:
-        """`shift` is how many bytes after the page's own samples these begin."""
-        self._content, self._head, self._shift = content, head, shift
-        self._dtype = np.dtype(_WIDER.get(head.dtype.str[1:], head.dtype.str[1:]))
-        self._fill = head.nodata if (stated := no_data_of(head)) is None else stated
+    def __init__(self, content: Content, ifd: Any, shift: int = 0) -> None:
+        """Prepare to read the samples that begin `shift` bytes after those of tifffile's page."""
+        self._content, self._ifd, self._shift = content, ifd, shift
+        self._dtype = np.dtype(_WIDER.get(ifd.dtype.str[1:], ifd.dtype.str[1:]))
+        self._fill = ifd.nodata if (stated := no_data_of(ifd)) is None else stated
         # tifffile takes a JPEG's colours from these, and would convert bands of data.
-        head = copy(head)
-        if head.planarconfig == 2:
-            head.photometric = PHOTOMETRIC.MINISBLACK
-        elif head.photometric == PHOTOMETRIC.MINISBLACK and head.samplesperpixel == 3:
-            head.photometric, head.extrasamples = PHOTOMETRIC.RGB, ()
-        self._decode = head.decode  # now, since making it may read the open file
+        ifd = copy(ifd)
+        if ifd.planarconfig == 2:
+            ifd.photometric = PHOTOMETRIC.MINISBLACK
+        elif ifd.photometric == PHOTOMETRIC.MINISBLACK and ifd.samplesperpixel == 3:
+            ifd.photometric, ifd.extrasamples = PHOTOMETRIC.RGB, ()
+        self._decode = ifd.decode  # now, since making it may read the open file
         self._spool: IO[bytes] | None = None
 
     def image(self) -> Any:
-        """Return them as a libvips image."""
-        planes, _, height, width, channels = self._head.shaped
+        """Return the samples as a libvips image."""
+        planes, _, height, width, channels = self._ifd.shaped
         row_bytes = width * channels * self._dtype.itemsize
         if planes * height * row_bytes <= _HELD_BYTES:
             samples = np.empty((height, width, planes, channels), self._dtype)
@@ -60,19 +60,19 @@ class StoredSamples:
 
     def _rows(self) -> Iterator[tuple[int, int, Array]]:
         """Yield whole rows in order, with their plane and the number of the first."""
-        head = self._head
+        ifd = self._ifd
         with opened(self._content) as file:
-            if head.is_contiguous and head.predictor == 1 and head.fillorder == 1:
+            if ifd.is_contiguous and ifd.predictor == 1 and ifd.fillorder == 1:
                 yield from self._plain_rows(file)
             else:
                 yield from self._segment_rows(file)
 
     def _plain_rows(self, file: IO[bytes]) -> Iterator[tuple[int, int, Array]]:
-        """An uncompressed page is often one strip, however large."""
-        planes, _, height, width, channels = self._head.shaped
-        dtype = self._head.dtype.newbyteorder(self._head.parent.byteorder)
+        """Yield the rows of an uncompressed page in pieces, since it is often one huge strip."""
+        planes, _, height, width, channels = self._ifd.shaped
+        dtype = self._ifd.dtype.newbyteorder(self._ifd.parent.byteorder)
         row_bytes = width * channels * dtype.itemsize
-        file.seek(self._head.dataoffsets[0] + self._shift)
+        file.seek(self._ifd.dataoffsets[0] + self._shift)
         for plane in range(planes):
             for span in spans_of(height, max(_READ_BYTES // row_bytes, 1)):
                 count = span.stop - span.start
@@ -80,18 +80,18 @@ class StoredSamples:
                 yield plane, span.start, rows.reshape(count, width, channels)
 
     def _segment_rows(self, file: IO[bytes]) -> Iterator[tuple[int, int, Array]]:
-        head, (_, _, height, width, channels) = self._head, self._head.shaped
-        options = {"jpegtables": head.jpegtables, "jpegheader": head.jpegheader}
-        for number in range(int(np.prod(head.chunked))):
-            offset, size = head.dataoffsets[number], head.databytecounts[number]
+        ifd, (_, _, height, width, channels) = self._ifd, self._ifd.shaped
+        options = {"jpegtables": ifd.jpegtables, "jpegheader": ifd.jpegheader}
+        for number in range(int(np.prod(ifd.chunked))):
+            offset, size = ifd.dataoffsets[number], ifd.databytecounts[number]
             file.seek(offset)
             encoded = _read(file, size) if offset and size else None  # GDAL leaves empty ones out
-            is_lerc = encoded and head.compression == COMPRESSION.LERC
+            is_lerc = encoded and ifd.compression == COMPRESSION.LERC
             segment, place, shape = self._decode(None if is_lerc else encoded, number, **options)
             segment = _lerc_segment(encoded, shape) if encoded and is_lerc else segment
             plane, _, top, left, _ = place
             if not left:
-                rows = np.empty((min(shape[1], height - top), width, channels), head.dtype)
+                rows = np.empty((min(shape[1], height - top), width, channels), ifd.dtype)
             own = rows[:, left : left + shape[2]]
             if segment is None:
                 own[:] = np.array(self._fill).astype(own.dtype)
@@ -101,9 +101,9 @@ class StoredSamples:
                 yield plane, top, rows
 
 
-def no_data_of(head: Any) -> float | None:
+def no_data_of(ifd: Any) -> float | None:
     """Return the value that GDAL's tag says marks a hole."""
-    stated = str(head.tags.valueof(_NO_DATA, "")).strip().replace(",", ".")
+    stated = str(ifd.tags.valueof(_NO_DATA, "")).strip().replace(",", ".")
     try:
         return float(stated) if stated else None
     except ValueError:  # such as Windows's -1.#QNAN
@@ -111,7 +111,7 @@ def no_data_of(head: Any) -> float | None:
 
 
 def _lerc_segment(encoded: bytes, shape: tuple[int, ...]) -> Array:
-    """LERC keeps NaN and all-or-nothing alpha in a mask, which tifffile ignores."""
+    """Decode a LERC segment with its mask of NaN or binary alpha, which tifffile ignores."""
     values, masks = imagecodecs.lerc_decode(encoded, masks=True)
     values = values.reshape(1, shape[1], shape[2], -1)
     known = np.ones(shape[1:3], bool) if masks is None else masks

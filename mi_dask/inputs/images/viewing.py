@@ -48,8 +48,8 @@ def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
     page = next(pages_of(content))
     shape, found = page.shape, None
     if page.format == "jpeg" and page.dtype == np.uint8 and max(shape) >= 2 * LARGEST_SIDE:
-        fraction = min(1 << (max(shape) // LARGEST_SIDE).bit_length() - 1, 8, min(shape))
-        page = reduced_jpeg(content, 1 << fraction.bit_length() - 1)
+        shrink = min(1 << (max(shape) // LARGEST_SIDE).bit_length() - 1, 8, min(shape))
+        page = reduced_jpeg(content, 1 << shrink.bit_length() - 1)
     with decoding():
         if rule != "type" and not page.has_own_range:
             page, found = _in_16_bits(page, rule)

@@ -1,4 +1,4 @@
-"""What a worker must have in common with the client before it may take part in a job."""
+"""Checking that each worker has the client's software, and sees its files, before a job."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ _WORKER_SECONDS = 60
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of Python, of the packages that affect results, and of this source."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     installed = {name: metadata.version(name) for name in PACKAGES}
     # Two checkouts share a version number, as does a worker that was started before an upgrade.
@@ -47,6 +48,8 @@ def versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Requirements:
+    """The versions that a worker must have, and the files that it must see."""
+
     versions: tuple[tuple[str, str], ...]
     status: UPath  # a file that names this very job, so that no stale copy of the run passes
     job: str
@@ -54,6 +57,7 @@ class Requirements:
 
 
 def check_workers(client: Client, requirements: Requirements) -> None:
+    """Raise RunError unless the scheduler and all present workers meet the requirements."""
     try:
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)
     except TimeoutError as error:
@@ -64,7 +68,7 @@ def check_workers(client: Client, requirements: Requirements) -> None:
         client.run_on_scheduler(versions)
     except (ImportError, RuntimeError) as error:
         raise RunError("the scheduler cannot load mi-dask. Install it there too.") from error
-    for worker, answer in client.run(_objection, requirements, on_error="return").items():
+    for worker, answer in client.run(_mismatch, requirements, on_error="return").items():
         if isinstance(answer, str):
             raise RunError(f"worker {worker}: {answer}")
         # A worker that is leaving cannot answer, and no task will go to it.
@@ -75,8 +79,11 @@ def check_workers(client: Client, requirements: Requirements) -> None:
             )
 
 
-def _objection(requirements: Requirements) -> str | None:
-    """Not raised, because Dask would log the arguments, and URLs can hold secrets."""
+def _mismatch(requirements: Requirements) -> str | None:
+    """Return why this worker fails the requirements, or None.
+
+    The error is not raised, because Dask would log the arguments, and URLs can hold secrets.
+    """
     try:
         check_here(requirements)
     except RunError as error:
@@ -86,7 +93,10 @@ def _objection(requirements: Requirements) -> str | None:
 
 @cache
 def check_here(requirements: Requirements) -> None:
-    """Every task calls this too, for workers that join later. Only a pass is remembered."""
+    """Raise RunError unless this process meets the requirements.
+
+    Every task calls this too, for workers that join later. Only a success is cached.
+    """
     own = versions()
     for name, wanted in requirements.versions:
         if own.get(name) != wanted:

@@ -38,7 +38,7 @@ _LOCAL_CONFIG = {
 
 @contextmanager
 def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
-    """The caller's client, a cluster named in the settings, or a local one for this job."""
+    """Yield the caller's client, or one for the cluster in the settings, or for a new local one."""
     if client is not None:
         yield client
     elif names_cluster(settings):
@@ -54,7 +54,7 @@ def connect(settings: BatchSettings, client: Client | None) -> Iterator[Client]:
 
 
 def _ignore_interrupts() -> None:
-    """A terminal sends Ctrl-C to the workers too. The client ends them in good order."""
+    """Ignore the Ctrl-C that a terminal sends to workers too. The client ends them in order."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
@@ -91,7 +91,7 @@ def _reach(settings: BatchSettings) -> Client:
 
 
 def _security(settings: BatchSettings) -> Any:
-    """Dask's own configuration, with the options laid over it."""
+    """Return Dask's own TLS configuration, overridden by the options."""
     files = {
         "tls_ca_file": settings.tls_ca_file,
         "tls_client_cert": settings.tls_cert,
@@ -129,7 +129,10 @@ def _local_cluster(workers: int | None) -> Iterator[SpecCluster]:
 
 
 def _private_folder() -> tempfile.TemporaryDirectory[str]:
-    """Dask imports from its scratch folder, whose usual place any user may have made first."""
+    """Return a scratch folder for Dask that only this user can write to.
+
+    Dask imports from its scratch folder, whose usual place any user may have made first.
+    """
     if parent := dask.config.get("temporary-directory", None):
         Path(parent).mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(prefix="mi-dask-", dir=parent, ignore_cleanup_errors=True)

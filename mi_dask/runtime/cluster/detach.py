@@ -16,13 +16,19 @@ _RESTARTS = 3
 
 
 def detach(client: Client, drive: _Driver, key: str) -> None:
-    """Returns once the scheduler holds the task, so that the client may leave."""
+    """Submit `drive` to the cluster, and return once the scheduler holds it.
+
+    The client may then disconnect.
+    """
     fire_and_forget(client.submit(partial(_supervise, drive), key=key, retries=_RESTARTS))
     client.submit(bool, pure=False, priority=1).result()  # messages keep their order
 
 
 def _supervise(drive: _Driver) -> None:
-    """In a process of its own, the driver goes on beating while a task holds the worker's GIL."""
+    """Run the driver in a process of its own.
+
+    There its heartbeat goes on while a task holds the worker's GIL.
+    """
     secede()
     worker = get_worker()
     own: Any = worker.security

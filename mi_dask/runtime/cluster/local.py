@@ -1,4 +1,4 @@
-"""What can be known of where a job runs without importing Dask's scheduler, which is slow."""
+"""Finding out where a job will run, without the slow import of Dask's scheduler."""
 
 import sys
 from contextlib import suppress
@@ -11,7 +11,7 @@ from mi_dask.settings.common import BatchSettings
 
 
 def core_count() -> int:
-    """Within any limit of the container."""
+    """Return the number of usable cores, within any limit of the container."""
     return int(CPU_COUNT)
 
 
@@ -21,7 +21,7 @@ def scheduler_address(settings: BatchSettings) -> str | None:
 
 
 def default_client(settings: BatchSettings) -> Any:
-    """The one that a notebook has started, unless the settings say where to run."""
+    """Return Dask's default client, such as a notebook's, unless the settings say where to run."""
     is_open = not (settings.workers or settings.scheduler or settings.scheduler_file)
     if is_open and (distributed := sys.modules.get("distributed")):
         with suppress(ValueError):
@@ -30,4 +30,5 @@ def default_client(settings: BatchSettings) -> Any:
 
 
 def names_cluster(settings: BatchSettings) -> bool:
+    """Return whether the settings or Dask's configuration name an existing cluster."""
     return bool(settings.scheduler_file or scheduler_address(settings))

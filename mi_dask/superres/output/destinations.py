@@ -1,4 +1,4 @@
-"""Where each enlarged image goes, and the receipts that tell those files from any others."""
+"""Naming each enlarged image's file, and keeping receipts that tell those files from others."""
 
 import hashlib
 import os
@@ -18,11 +18,14 @@ from mi_dask.store import storage
 from mi_dask.superres.output.encoding import FORMATS, SUBSTITUTES, format_named
 from mi_dask.superres.output.sidecars import Sidecars
 
+_RECEIPTS = f"{BOOKS}/receipts"
 _CLASHES_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Destination:
+    """An input file, with the name of its output in the folder `out`."""
+
     source: ImageFile
     out: UPath
     name: str
@@ -34,12 +37,15 @@ class Destination:
 
     @property
     def substitute(self) -> str | None:
-        """The format that its name promises, if the input's name is of one that is not written."""
+        """Return the output's format if the input's suffix is of one that cannot be written."""
         suffix = SUBSTITUTES.get(posixpath.splitext(self.source.name)[1].lower())
         return suffix and format_named(suffix)
 
     def is_current(self, content: str, recipe: str) -> bool:
-        """Whether it was made from this `content` by this `recipe`. If not, it may be replaced."""
+        """Return whether the output was made from this `content` by this `recipe`.
+
+        If not, it may be replaced. One that must be kept raises UnreadableError.
+        """
         if not self.path.exists():
             return False
         if (entry := self.entry()) is None:
@@ -51,19 +57,22 @@ class Destination:
         return bool(entry["content"] == content and entry["recipe"] == recipe)
 
     def publish(self, draft: Path, content: str, recipe: str) -> None:
-        """The receipt comes first and covers the old file too, so a kill in between is harmless."""
+        """Move a finished draft into place, with a receipt for it.
+
+        The receipt is written first and covers the old file too, so a kill in between is harmless.
+        """
         entry = {"source": str(self.source), "content": content, "recipe": recipe}
         entries = self._entries() | {file_digest(UPath(draft)): entry}
-        storage.write_json(self.out / BOOKS / "receipts" / _key(self.name), entries)
+        storage.write_json(self.out / _RECEIPTS / _key(self.name), entries)
         storage.move_in(draft, self.path)
 
     def entry(self) -> Any:
-        """The receipt for the file as it is now, if there is one."""
+        """Return the receipt for the output as it is now, or None."""
         return self._entries().get(file_digest(self.path))
 
     def _entries(self) -> dict[str, Any]:
-        """By the digest of each version of the output."""
-        return storage.read_json(self.out / BOOKS / "receipts" / _key(self.name)) or {}
+        """Return the receipts, by the digest of each version of the output."""
+        return storage.read_json(self.out / _RECEIPTS / _key(self.name)) or {}
 
 
 def file_digest(path: UPath) -> str:
@@ -74,14 +83,17 @@ def file_digest(path: UPath) -> str:
 def destinations_of(
     files: Sequence[ImageFile], out: UPath, wanted_format: str | None
 ) -> list[Destination]:
-    """Earlier outputs among the `files` are left out. Any other clash refuses the whole job."""
-    shown, home = storage.redact(out), storage.resolve(out)
+    """Return the destination of each file, leaving out files that are earlier outputs.
+
+    Any other clash of names raises InputError, which refuses the whole job.
+    """
+    shown, real_out = storage.redact(out), storage.resolve(out)
     if out.is_file():
         raise InputError(f"--out {shown} is a file. Give a folder.")
-    receipts = storage.file_sizes(out / BOOKS / "receipts")
+    receipts = storage.file_sizes(out / _RECEIPTS)
 
     def is_output(file: ImageFile) -> bool:
-        inside = str(file.path).removeprefix(f"{home}/")
+        inside = str(file.path).removeprefix(f"{real_out}/")
         if inside == str(file.path) or _key(inside) not in receipts:
             return False
         return Destination(file, out, inside).entry() is not None
@@ -100,7 +112,7 @@ def destinations_of(
     clashes = []
     for one in everything:
         real = storage.resolve(one.path)
-        if ".." in one.name.split("/") or not str(real).startswith(f"{str(home).rstrip('/')}/"):
+        if ".." in one.name.split("/") or not str(real).startswith(f"{str(real_out).rstrip('/')}/"):
             raise InputError(f"{one.name} would land outside {shown}. Give another --out.")
         if str(real) in inputs:
             raise InputError(f"that would replace the input {one.name}. Give another --out.")
@@ -116,7 +128,7 @@ def destinations_of(
 
 
 def _output_names(names: Sequence[str], wanted_format: str | None) -> list[str]:
-    """a.jpg becomes a.png, or a.jpg.png if another input would too."""
+    """Return the outputs' names: a.jpg becomes a.png, or a.jpg.png if another input would too."""
 
     def format_for(name: str) -> str | None:
         return wanted_format or SUBSTITUTES.get(posixpath.splitext(name)[1].lower())

@@ -27,6 +27,8 @@ _ANIMATED = {"png", "webp", "gif", "avif", "heic"}
 
 
 class Format(NamedTuple):
+    """An output format, and the limits of what it can hold."""
+
     title: str
     suffixes: tuple[str, ...]
     sample_types: tuple[str, ...] | None  # None for any
@@ -56,7 +58,7 @@ SUBSTITUTES |= dict.fromkeys((".j2c", ".j2k", ".jp2", ".jpf", ".jpx"), "tif")
 
 
 def format_named(name: str) -> str:
-    """jpg is jpeg, and tif is tiff."""
+    """Return the format for a suffix without its dot, such as "jpeg" for "jpg"."""
     return next(key for key, known in FORMATS.items() if f".{name}" in known.suffixes)
 
 
@@ -139,7 +141,10 @@ def _delay(page: Page, number: int) -> int:
 
 
 def _spooled(raw: Path, page: Page, strips: Iterator[Array]) -> Any:
-    """libvips pulls pixels and the enlarger pushes them, so they meet in a file."""
+    """Write the strips to the file `raw`, and return it as a libvips image.
+
+    A file is needed because libvips pulls pixels, while the enlarger pushes them.
+    """
     height = 0
     with raw.open("wb") as file:
         for strip in strips:
@@ -150,7 +155,7 @@ def _spooled(raw: Path, page: Page, strips: Iterator[Array]) -> Any:
 
 
 def _as_shown(samples: Array, page: Page) -> Array:
-    """Only a TIFF can say that its values are inverted, or show through a table."""
+    """Apply the page's inversion or colour table, which only a TIFF could store."""
     if page.table is not None:
         colours = page.table.take(samples[..., 0], axis=0, mode="clip")
         return np.dstack([colours, samples[..., 1:].astype(np.uint8)])
@@ -158,7 +163,10 @@ def _as_shown(samples: Array, page: Page) -> Array:
 
 
 def _described_as(image: Any, page: Page, original: Path, scale: int) -> Any:
-    """The resolution grows with the image, which so keeps its size on paper or on a slide."""
+    """Return the enlarged image with the page's metadata.
+
+    The resolution grows with the image, so that its size on paper or on a slide is unchanged.
+    """
     source, shape = page.image, (image.height, image.width)
     tags, xmp = exif_in(page, original), page.field(XMP)
     metadata = {

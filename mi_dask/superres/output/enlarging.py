@@ -36,7 +36,7 @@ from mi_dask.superres.output.sidecars import rescaled_sidecar, stated_no_data
 WRITTEN, UNCHANGED, SKIPPED, _LARGE = "written", "unchanged", "skipped", "large"
 
 _SLAB_BYTES = 128 << 20
-# An image of more pixels is shared out: among threads, or through the store among workers.
+# An image of more pixels is divided: among threads, or through the store among workers.
 _LARGE_HERE, _LARGE_ON_A_CLUSTER = 2_000_000, 16_000_000
 
 
@@ -53,6 +53,8 @@ _Strips = Callable[[Measurer, int, Page], Iterator[Array]]
 
 @dataclass(frozen=True)
 class Enlarger:
+    """The model and the options with which a job enlarges its files."""
+
     model: StoredModel
     format: str | None
     scratch: UPath
@@ -60,6 +62,7 @@ class Enlarger:
 
     @property
     def recipe(self) -> str:
+        """Return a fingerprint of all that decides an output, apart from its input."""
         return fingerprint(
             [code_digest(__name__), self.model.identity, self.format, self.data_range]
         )
@@ -72,15 +75,16 @@ class Enlarger:
 def enlarge_files(
     tasks: Tasks, enlarger: Enlarger, planned: Sequence[Destination]
 ) -> list[Outcome]:
+    """Enlarge the small files in parallel and then each large one, and return their outcomes."""
     outcomes = [Outcome(_LARGE)] * len(planned)
     if tasks.client or len(planned) >= max(tasks.threads, 2):
         limit = _LARGE_ON_A_CLUSTER if tasks.client else _LARGE_HERE
         groups = batches(planned, 16 if tasks.client else 1)
         found = tasks.map("enlarging images", partial(_enlarge_small, enlarger, limit), groups)
         outcomes = [outcome for group in found for outcome in group]
-    share_out = _enlarge_on_workers if tasks.client else _enlarge_on_threads
+    enlarge_large = _enlarge_on_workers if tasks.client else _enlarge_on_threads
     return [
-        share_out(tasks, enlarger, destination) if outcome.state == _LARGE else outcome
+        enlarge_large(tasks, enlarger, destination) if outcome.state == _LARGE else outcome
         for destination, outcome in zip(planned, outcomes, strict=True)
     ]
 
@@ -106,25 +110,23 @@ def _write(
 ) -> Outcome:
     scale, omitted = enlarger.model.scale, dict[str, None]()
     try:
-        with _workbench(enlarger, destination) as (original, bench):
+        with _local_input(enlarger, destination) as (original, temp_dir):
             wanted = enlarger.format or destination.substitute
             name, pixels = check_fits(original, destination.name, wanted, scale)
             if pixels > limit:
                 return Outcome(_LARGE)
-            content, measurer = (
-                file_digest(UPath(original)),
-                enlarger.measurer(original, destination),
-            )
+            content = file_digest(UPath(original))
+            measurer = enlarger.measurer(original, destination)
 
             def noted_strips(number: int, page: Page) -> Iterator[Array]:
                 omitted.update(dict.fromkeys(omissions(original, page, name)))
                 return strips(measurer, number, page)
 
             if is_new := not destination.is_current(content, enlarger.recipe):
-                write_enlarged(bench / "draft", name, original, scale, noted_strips)
-                destination.publish(bench / "draft", content, enlarger.recipe)
+                write_enlarged(temp_dir / "draft", name, original, scale, noted_strips)
+                destination.publish(temp_dir / "draft", content, enlarger.recipe)
             for sidecar in destination.sidecars:
-                _write_sidecar(sidecar, scale, bench)
+                _write_sidecar(sidecar, scale, temp_dir)
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     except OSError as error:
@@ -134,11 +136,11 @@ def _write(
     return Outcome(WRITTEN if is_new else UNCHANGED, "", tuple(measurer.found), tuple(omitted))
 
 
-def _write_sidecar(sidecar: Destination, scale: int, bench: Path) -> None:
+def _write_sidecar(sidecar: Destination, scale: int, temp_dir: Path) -> None:
     def repeated(_: int, page: Page) -> Iterator[Array]:
         return (strip.repeat(scale, axis=0).repeat(scale, axis=1) for strip in page.strips())
 
-    original, draft = sidecar.source.local_file(bench), bench / "draft"
+    original, draft = sidecar.source.local_file(temp_dir), temp_dir / "draft"
     if sidecar.is_current(content := file_digest(UPath(original)), f"x{scale}"):
         return
     try:
@@ -152,13 +154,16 @@ def _write_sidecar(sidecar: Destination, scale: int, bench: Path) -> None:
 
 
 @contextmanager
-def _workbench(enlarger: Enlarger, destination: Destination) -> Iterator[tuple[Path, Path]]:
-    """The input as a local file, and a folder for drafts, on the output's disk if that is local."""
-    home = enlarger.scratch.path if storage.is_local(enlarger.scratch) else None
-    if home:
-        Path(home).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=home) as bench:
-        yield destination.source.local_file(Path(bench)), Path(bench)
+def _local_input(enlarger: Enlarger, destination: Destination) -> Iterator[tuple[Path, Path]]:
+    """Yield the input as a local file, and a temporary folder for drafts.
+
+    The folder is on the output's disk if that is local.
+    """
+    parent = enlarger.scratch.path if storage.is_local(enlarger.scratch) else None
+    if parent:
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as temp_dir:
+        yield destination.source.local_file(Path(temp_dir)), Path(temp_dir)
 
 
 def _slabs(page: Page, scale: int) -> list[slice]:
@@ -196,8 +201,8 @@ def _enlarge_slab(
     return enlarge_picture(model, picture, bands, rows, threads)
 
 
-class _Spread(NamedTuple):
-    """A page in the store, before and after, with a chunk for each slab."""
+class _StoredPage(NamedTuple):
+    """A page in the store, before and after enlarging, with a chunk for each slab."""
 
     small: Rows
     large: Rows
@@ -207,7 +212,7 @@ class _Spread(NamedTuple):
 
 def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
     name, folder = destination.source.name, enlarger.scratch / "slabs"
-    pages = tasks.call(f"reading {name}", partial(_spread, enlarger, destination, folder))
+    pages = tasks.call(f"reading {name}", partial(_store_pages, enlarger, destination, folder))
     if isinstance(pages, Outcome):
         outcome = pages
     else:
@@ -219,10 +224,12 @@ def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destinati
     return outcome
 
 
-def _spread(enlarger: Enlarger, destination: Destination, folder: UPath) -> list[_Spread] | Outcome:
+def _store_pages(
+    enlarger: Enlarger, destination: Destination, folder: UPath
+) -> list[_StoredPage] | Outcome:
     pages, scale = [], enlarger.model.scale
     try:
-        with _workbench(enlarger, destination) as (original, _):
+        with _local_input(enlarger, destination) as (original, _):
             if destination.is_current(file_digest(UPath(original)), enlarger.recipe):
                 return _write(enlarger, destination, partial(_stored_strips, []))  # any sidecars
             measurer = enlarger.measurer(original, destination)
@@ -240,20 +247,20 @@ def _spread(enlarger: Enlarger, destination: Destination, folder: UPath) -> list
                 for slab in slabs:
                     small.write(slab.start, page.samples(slab))
                 bands = measurer.bands(page, bands_to_restore(page))
-                pages.append(_Spread(small, large, bands, tuple(measurer.found)))
+                pages.append(_StoredPage(small, large, bands, tuple(measurer.found)))
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     return pages
 
 
-def _enlarge_stored_slab(stored: StoredModel, work: tuple[_Spread, slice]) -> None:
+def _enlarge_stored_slab(stored: StoredModel, work: tuple[_StoredPage, slice]) -> None:
     (small, large, bands, _), slab = work
     enlarged = _enlarge_slab(stored.load(), small.__getitem__, len(small), bands, slab, 1)
     large.write(slab.start * stored.scale, enlarged)
 
 
 def _stored_strips(
-    pages: Sequence[_Spread], measurer: Measurer, number: int, _: Page
+    pages: Sequence[_StoredPage], measurer: Measurer, number: int, _: Page
 ) -> Iterator[Array]:
     large = pages[number].large
     measurer.found |= dict.fromkeys(pages[number].ranges)

@@ -1,4 +1,4 @@
-"""EXIF and XMP for an enlarged picture, in which sizes and positions count pixels."""
+"""Rewriting EXIF and XMP for an enlarged picture, since their sizes and positions count pixels."""
 
 import re
 import struct

@@ -44,5 +44,8 @@ def omissions(original: Path, page: Page, name: str) -> Iterator[str]:
 
 
 def _is_telling(code: int, value: object) -> bool:
-    """EXIF holds some texts too, and tifffile's description gives only the shape."""
+    """Return whether leaving out this tag loses information.
+
+    EXIF holds some texts too, and tifffile's description gives only the shape.
+    """
     return code not in exif.TEXTS and not str(value).startswith('{"shape"')

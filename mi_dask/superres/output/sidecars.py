@@ -22,13 +22,13 @@ _STALE = re.compile(r'<Histograms>.*?</Histograms>|<MDI key="STATISTICS_.*?</MDI
 
 
 class Sidecars:
-    """Finds them by listing each folder of images once."""
+    """A finder of sidecar files, which lists each folder of images once."""
 
     def __init__(self) -> None:
         self._entries = cache(_entries)
 
     def of(self, image: ImageFile, output: str) -> Iterator[tuple[ImageFile, str]]:
-        """Yield each of the image's, with the name that it needs beside the `output`."""
+        """Yield each sidecar of the image, with the name that it needs beside the `output`."""
         assert image.path
         entries = self._entries(image.path.parent)
         for own, wanted in zip(_names(image.path.name), _names(output), strict=True):
@@ -57,9 +57,8 @@ def rescaled_sidecar(name: str, content: bytes, scale: int) -> bytes:
     try:
         if name.lower().endswith(("w", ".wld")):
             # A world file gives the steps of a pixel, and then the middle of the first.
-            a, d, b, e, x, y = map(
-                float, text.removeprefix("\xef\xbb\xbf").replace(",", ".").split()
-            )
+            words = text.removeprefix("\xef\xbb\xbf").replace(",", ".").split()
+            a, d, b, e, x, y = map(float, words)
             a, d, b, e = (step / scale for step in (a, d, b, e))
             numbers = a, d, b, e, x - shift * (a + b), y - shift * (d + e)
             return "".join(f"{value!r}\n" for value in numbers).encode()
@@ -71,17 +70,11 @@ def rescaled_sidecar(name: str, content: bytes, scale: int) -> bytes:
 
 
 def _names(image: str) -> list[str]:
-    """Return the names under which GDAL looks for them."""
+    """Return the names under which GDAL looks for an image's sidecars."""
     stem, suffix = posixpath.splitext(image)
     world = f"{stem}{suffix[:2]}{suffix[-1:]}w", f"{image}w", f"{stem}.wld"
-    return [
-        *world,
-        f"{stem}.prj",
-        f"{image}.aux.xml",
-        f"{image}.msk",
-        f"{stem}.RPB",
-        f"{stem}_RPC.TXT",
-    ]
+    camera = f"{stem}.RPB", f"{stem}_RPC.TXT"
+    return [*world, f"{stem}.prj", f"{image}.aux.xml", f"{image}.msk", *camera]
 
 
 def _entries(folder: UPath) -> dict[str, str]:

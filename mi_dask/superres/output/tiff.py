@@ -30,7 +30,7 @@ _LONG, _LONG8 = 4, 16
 
 
 def write_tiff(path: Path, original: Path, scale: int, strips: Strips) -> None:
-    """Uncompressed pages stay so, and the others are deflated."""
+    """Write the enlarged pages as a TIFF. Uncompressed pages stay so, and others are deflated."""
     size = sum(np.prod(p.shape) * p.channels * p.dtype.itemsize for p in pages_of(original))
     is_big, directories = bool(size * scale**2 > _CLASSIC_BYTES), []
     with tifffile.TiffWriter(path, bigtiff=is_big, byteorder="<", ome=False) as writer:
@@ -53,7 +53,12 @@ def write_tiff(path: Path, original: Path, scale: int, strips: Strips) -> None:
 
 
 def _write_page(
-    writer: Any, page: Page, scale: int, strips: Iterator[Array], tags: dict[str, Any], spare: Path
+    writer: Any,
+    page: Page,
+    scale: int,
+    strips: Iterator[Array],
+    tags: dict[str, Any],
+    temp_dir: Path,
 ) -> None:
     source = page.tiff if page.format == "tiff" else None
     height, width = page.shape[0] * scale, page.shape[1] * scale
@@ -74,7 +79,7 @@ def _write_page(
         pieces = (_associated(piece, page.bands.alpha or 0) for piece in pieces)
     shape = (height, width) if channels == 1 else (height, width, channels)
     writer.write(
-        _by_plane(pieces, encode, spare) if is_planar else map(encode, pieces),
+        _by_plane(pieces, encode, temp_dir) if is_planar else map(encode, pieces),
         shape=(channels, height, width) if is_planar else shape,
         dtype=page.dtype,
         planarconfig="separate" if is_planar else "contig" if channels > 1 else None,
@@ -110,10 +115,10 @@ def _associated(samples: Array, alpha: int) -> Array:
 
 
 def _by_plane(
-    pieces: Iterator[Array], encode: Callable[[Array], bytes], spare: Path
+    pieces: Iterator[Array], encode: Callable[[Array], bytes], temp_dir: Path
 ) -> Iterator[bytes]:
     """Yield all strips of one channel, and then the next's, which wait in a temporary file."""
-    with tempfile.TemporaryFile(dir=spare) as spool:
+    with tempfile.TemporaryFile(dir=temp_dir) as spool:
         places = [
             [(spool.tell(), spool.write(encode(plane))) for plane in np.moveaxis(piece, 2, 0)]
             for piece in pieces
@@ -160,9 +165,8 @@ def exif_in(page: Page, original: Path) -> bytes | None:
     if any(code in page.tiff.tags for code in exif.SUBDIRECTORIES):
         with original.open("rb") as file:
             directories = exif.subdirectories_in(file, page.tiff.offset)
-    texts = {
-        int(code): page.tiff.tags.valueof(code) for code in exif.TEXTS if code in page.tiff.tags
-    }
+    tags = page.tiff.tags
+    texts = {int(code): tags.valueof(code) for code in exif.TEXTS if code in tags}
     return exif.exif_of(texts, directories)
 
 
@@ -185,7 +189,7 @@ def _append_directories(path: Path, directories: list[dict[int, Any]]) -> None:
 
 
 def _regrouped(strips: Iterator[Array], rows: int) -> Iterator[Array]:
-    """The same rows, so many at a time."""
+    """Yield the rows of the strips again, `rows` at a time."""
     held = None
     for strip in strips:
         if held is not None:

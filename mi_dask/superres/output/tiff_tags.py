@@ -74,7 +74,7 @@ def copied_tags(page: Page) -> list[Any]:
 
 
 def dropped_tags(page: Page) -> list[str]:
-    """Return the names of those that it cannot hold."""
+    """Return the names of the page's tags that an enlarged TIFF cannot hold."""
     tags = page.tiff.tags if page.tiff else ()
     names = [tag.name for tag in tags if tag.code not in _STRUCTURAL and not _is_safe(tag)]
     stored = (page.tiff and page.tiff.tags.valueof(_IMAGEJ)) or {}
@@ -101,7 +101,10 @@ def _rescaled(tag: Any, page: Page, scale: int) -> _Tag:
 
 
 def _description(text: str, shape: tuple[int, int], scale: int) -> str:
-    """Descriptions by tifffile, OME, ImageJ and Aperio state sizes, which readers believe."""
+    """Return a page's description with its sizes scaled.
+
+    Descriptions by tifffile, OME, ImageJ and Aperio state sizes, which readers rely on.
+    """
 
     def ome_size(found: re.Match[str]) -> str:
         value = float(found[2]) / scale if found[1] else int(found[2]) * scale
@@ -129,7 +132,7 @@ def _description(text: str, shape: tuple[int, int], scale: int) -> str:
 
 
 def _for_imagej(source: Any) -> list[_Tag]:
-    """Without regions and overlays, whose coordinates would be wrong."""
+    """Return ImageJ's tags, without regions and overlays, whose coordinates would be wrong."""
     stored = source.tags.valueof(_IMAGEJ) or {}
     kept = {key: stored[key] for key in _IMAGEJ_KEPT if key in stored}
     return [tag[:4] for tag in tifffile.imagej_metadata_tag(kept, "<")]

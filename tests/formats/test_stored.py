@@ -6,10 +6,13 @@ A new format gets new archives, from `python tests/stored_runs.py`. Old ones nev
 
 import json
 import shutil
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from stored_runs import answers_of, layered_answers_of
+from support import scene
 
 from mi_dask import InputError, Upscaler, read_report
 
@@ -22,11 +25,15 @@ def stored(request, tmp_path):
     return tmp_path
 
 
+def test_the_questions_are_those_that_the_archives_answered():
+    """Pillow draws the images. If it draws them otherwise, the models are not to blame."""
+    assert zlib.crc32(np.array([scene(seed) for seed in (0, 1, 2, 50, 51)])) == 0x3133F469
+
+
 def test_models_answer_as_they_did(stored):
     expected, found = json.loads((stored / "answers.json").read_bytes()), answers_of(stored)
     for name, values in expected.items():
-        # Rounding can move a gradient across the edge of a bin, which shows in a small cell.
-        assert found[name] == pytest.approx(values, abs=0.02 if "hog" in name else 2e-3), name
+        assert found[name] == pytest.approx(values, abs=2e-3), name
 
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("layers-*.tar.xz")))

@@ -14,6 +14,7 @@ from support import scene
 from mi_dask import ImageIndex, InputError, RunError, Upscaler
 from mi_dask.inputs.arrays import open_array
 from mi_dask.ranking.model import RankModel
+from mi_dask.superres.model import _kept_layer
 
 HERE = Path(__file__).parent
 
@@ -30,14 +31,16 @@ def search(run):
 
 
 def enlarge(run, method):
+    _kept_layer.cache_clear()  # or only the first question would read a layer's files
     return Upscaler(run, method, threads=1).enlarge(scene(0)[:12, :12] / 255)
 
 
+# The archive, the job, the question, and the folder of the model that the answer depends on.
 QUESTIONS = {
-    "rank": ("format-1", "rank", rank),
-    "imitate": ("format-1", "imitate", search),
-    "jor": ("format-1", "sr", lambda run: enlarge(run, "jor-mi")),
-    "anchored": ("layers-1", "sr", lambda run: enlarge(run, "anchored")),
+    "rank": ("format-1", "rank", rank, "rankers-*"),
+    "imitate": ("format-1", "imitate", search, "index-*"),
+    "jor": ("format-1", "sr", lambda run: enlarge(run, "jor-mi"), "index-jor-mi-*"),
+    "anchored": ("layers-1", "sr", lambda run: enlarge(run, "anchored"), "layer-1-*"),
 }
 
 
@@ -53,21 +56,27 @@ def harmed(path):
             yield json.dumps(values | {key: [[7]]}).encode()
 
 
-@pytest.mark.parametrize(("archive", "job", "ask"), QUESTIONS.values(), ids=QUESTIONS)
-def test_no_harm_to_any_file_changes_the_answer(archive, job, ask, tmp_path):
+@pytest.mark.parametrize(("archive", "job", "ask", "read"), QUESTIONS.values(), ids=QUESTIONS)
+def test_no_harm_to_any_file_changes_the_answer(archive, job, ask, read, tmp_path):
     shutil.unpack_archive(HERE / f"{archive}.tar.xz", tmp_path, filter="data")
-    expected, refusals = ask(tmp_path / job), 0
-    for number, path in enumerate(sorted((tmp_path / job / "model").rglob("*"))):
-        if path.is_file() and (path.name != "zarr.json" or number % 4 == 0):
-            whole = path.read_bytes()
-            for content in list(harmed(path)):
-                path.write_bytes(content)
-                try:
-                    np.testing.assert_array_equal(ask(tmp_path / job), expected, str(path))
-                except (InputError, RunError):
-                    refusals += 1
-            path.write_bytes(whole)
-    assert refusals > 10
+    model, expected = tmp_path / job / "model", ask(tmp_path / job)
+    files = [
+        path
+        for number, path in enumerate(sorted(model.rglob("*")))
+        if path.is_file() and (path.name != "zarr.json" or number % 4 == 0)
+    ]
+    refused = set()
+    for path in files:
+        whole = path.read_bytes()
+        for content in list(harmed(path)):
+            path.write_bytes(content)
+            try:
+                np.testing.assert_array_equal(ask(tmp_path / job), expected, str(path))
+            except (InputError, RunError):
+                refused.add(path)
+        path.write_bytes(whole)
+    needed = {model / "model.json", *model.glob(f"{read}/**/*")}
+    assert refused == {path for path in files if path in needed and path.name != "stage.json"}
 
 
 class Trap:

@@ -77,14 +77,15 @@ def test_a_model_of_jpeg_input_wins_on_jpeg_files(cascade, client, tmp_path, met
 
 
 def test_blur_and_noise_are_as_strong_as_stated(cascade, client, tmp_path):
-    options = {"method": "bicubic,anchored", "blur": 0.5, "noise": 4}
+    options = {"method": "bicubic,anchored", "blur": 0.5, "noise": 4, "patches": 160_000}
     report = sr(SrSettings(**cascade.options | options, out=tmp_path), client)
     rng, expected = np.random.default_rng(0), []
     for truth in map(scene, (6, 7)):
         small = shrink(ndimage.gaussian_filter(truth.astype(float), 1.5), 3)
         expected.append(psnr(enlarge_bicubic(small + rng.normal(0, 4, small.shape), 3), truth))
-    assert report.value("shapes", "bicubic", "psnr") == pytest.approx(np.mean(expected), abs=0.15)
-    assert report.value("shapes", "anchored", "psnr") > np.mean(expected) + 1.5
+    bicubic = report.value("shapes", "bicubic", "psnr")
+    assert bicubic == pytest.approx(np.mean(expected), abs=0.15)
+    assert report.value("shapes", "anchored", "psnr") > bicubic + 2
 
 
 def test_recorded_pairs_teach_their_own_optics(cascade, client, tmp_path):

@@ -46,7 +46,7 @@ def run_folder(settings: BatchSettings, *words: str) -> UPath:
     """Where the run goes. Default names differ with the settings, so no run replaces another."""
     counted = {"seed", *_ALWAYS_COUNTED.get(settings.command, "").split()}
     values = settings.model_dump(exclude=_WHERE, exclude_defaults=True)
-    digest = fingerprint(values | settings.model_dump(include=counted))[:6]
+    digest = fingerprint(values | {name: getattr(settings, name) for name in counted})[:6]
     name = re.sub(r"[^\w.]+", "-", "-".join([settings.command, *words])[:80], flags=re.ASCII)
     return storage.locate(settings.out or f"runs/{name}-{digest}")
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -37,6 +37,7 @@ class FeaturesSettings(ModelSettings):
     command = "features"
     function = "extract_features"
     arguments = ("images",)
+    seed: ClassVar[int] = 0  # type: ignore[misc]  # no option: nothing here is random
 
     images: Annotated[Images, Field(min_length=1)]
 
@@ -89,6 +90,8 @@ class EvaluateSettings(TwoViewSettings, ImageSettings):
 
     command = "evaluate"
     arguments = ("images",)
+    # No option, since its graphs are built in memory. Default folder names count this value.
+    part_rows: ClassVar[int] = 500_000  # type: ignore[misc]
 
     labels: Annotated[str | None, AsPath, Shown("folders|CSV", True, may_be_name=True)] = None
     """Each image's folder, or a table with the columns image and label."""

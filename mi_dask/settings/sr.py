@@ -1,4 +1,4 @@
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -121,6 +121,7 @@ class UpscaleSettings(ImageSettings):
 
     command = "upscale"
     arguments = ("images",)
+    seed: ClassVar[int] = 0  # type: ignore[misc]  # no option: nothing here is random
 
     images: Annotated[Images, Field(min_length=1)]
 

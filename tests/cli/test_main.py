@@ -38,6 +38,9 @@ def test_help_loads_no_numerical_library():
         (["sr", "--train", "nowhere"], "nowhere does not exist"),
         (["sr", "--config", "nowhere.toml"], "nowhere.toml"),
         (["graph"], "ARRAY is required"),
+        (["upscale", "a", "--out", "b", "--seed", "1"], "No such option"),
+        (["features", "a", "--seed", "1"], "No such option"),
+        (["evaluate", "a", "--labels", "folders", "--part-rows", "5000"], "No such option"),
     ],
 )
 def test_a_mistake_gets_one_message_and_no_run(arguments, message, tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ import click
 
 import mi_dask
 from mi_dask.cli import interrupts
+from mi_dask.cli.help import Command, Group
 from mi_dask.cli.options import parameters_of
 from mi_dask.errors import InputError, RunError
 from mi_dask.settings.common import BatchSettings, Settings
@@ -24,12 +25,17 @@ COMMANDS: list[type[Settings]] = [
 ]
 
 _CLUSTER_OPTIONS = {"workers", "scheduler", "scheduler_file"}
+_CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=Group, context_settings=_CONTEXT)
 @click.version_option(package_name="mi-dask")
 def main() -> None:
-    """Learn a metric for cheap features from expensive ones, on Dask and Zarr.
+    """Enlarge images, search and group collections, and rank images by attributes.
+
+    mi-dask learns from something expensive, such as a sharp image or a deep network, a metric for
+    something cheap. It runs on Dask and Zarr, on a laptop or a cluster, and needs no GPU. Run an
+    interrupted command again to resume it.
 
     Example: mi-dask sr --patches 5e4
     """
@@ -111,7 +117,7 @@ def _run(settings: Settings, dry_run: bool, detach: bool) -> int:
 
 for _kind in COMMANDS:
     main.add_command(
-        click.Command(
+        Command(
             _kind.command,
             params=list(parameters_of(_kind)),
             callback=partial(_invoke, _kind),

@@ -1,18 +1,22 @@
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
+import click
 import numpy as np
 import psutil
 import pytest
+from click.testing import CliRunner
 from support import computed, manifold, quality_of
 from untidy import invoke
 
 from mi_dask import SrSettings, read_report, sr
-from mi_dask.cli.main import COMMANDS
+from mi_dask.cli.main import COMMANDS, main
 from mi_dask.runtime.folder import claim
+from mi_dask.settings.common import BatchSettings
 
 COMMAND = [sys.executable, "-m", "mi_dask"]
 
@@ -25,9 +29,32 @@ def test_help_has_an_example_and_every_option(settings):
         assert f"--{name.replace('_', '-')} " in text
 
 
-def test_help_loads_no_numerical_library():
-    code = "import sys, mi_dask.cli.main; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+@pytest.mark.parametrize("settings", COMMANDS)
+def test_help_lists_the_clusters_options_apart(settings):
+    cluster = invoke(settings.command, "--help").output.partition("\nCluster options:\n")[2]
+    expected = "workers scheduler scheduler-file tls-ca-file tls-cert tls-key detach"
+    listed = re.findall(r"^  --([\w-]+)", cluster, re.MULTILINE)
+    assert listed == (expected.split() if issubclass(settings, BatchSettings) else [])
+
+
+def test_help_groups_the_commands_and_shows_each_summary_whole(monkeypatch):
+    monkeypatch.setitem(main.commands, "new", click.Command("new", help="Do more.\n\nAt length."))
+    text = CliRunner().invoke(main, ["--help"], terminal_width=80).output
+    sections = [" ".join(section.split()) for section in text.split("\n\n")]
+    for settings in COMMANDS:
+        summary = " ".join(settings.__doc__.partition("\n\n")[0].split())
+        assert sum(f" {settings.command} {summary}" in section for section in sections) == 1
+    assert any(re.match(r"Enlarge images: upscale .* sr ", section) for section in sections)
+    assert sections[-1] == "Other commands: new Do more."
+    assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("words", [["--help"], ["sr", "--help"]])
+def test_help_loads_no_numerical_library(words):
+    command = [sys.executable, "-X", "importtime", "-m", "mi_dask", *words]
+    imports = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert "click" in imports
+    assert not re.search(r"\| +numpy$", imports, re.MULTILINE)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
 
 def read_config(spec: str, settings: type[Settings], overridden: set[str]) -> dict[str, Any]:
+    """Read the values that a config file sets, except the `overridden` ones."""
     path = locate(spec)
     try:
         table = tomllib.loads(read_text(path))
@@ -56,7 +57,7 @@ def _name_or_path(config: UPath, value: str) -> object:
 
 
 def _anchor(config: UPath, value: object) -> object:
-    """A path with its variables filled in, starting from the file."""
+    """Expand a path's environment variables, and resolve it against the config's folder."""
     if not isinstance(value, str) or not value:
         return value
 

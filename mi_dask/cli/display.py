@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class _Lines(Progress):
-    """For logs: a line as each step starts, and now and then the time that remains."""
+    """Prints progress for logs: a line as each step starts, and now and then the time left."""
 
     def start(self, label: str, total: int) -> None:
         interrupts.repeat()
@@ -46,7 +46,7 @@ class _Lines(Progress):
 
 
 class _Bars(Progress):
-    """For terminals: one bar, which leaves a line behind if its step took a while."""
+    """Draws progress on a terminal: one bar, which leaves a line if its step took a while."""
 
     def __init__(self, display: bars.Progress) -> None:
         self._display = display
@@ -72,6 +72,7 @@ class _Bars(Progress):
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
+    """Yield a progress bar if standard error is a terminal, and plain lines otherwise."""
     if not sys.stderr.isatty():
         yield _Lines()
         return
@@ -141,5 +142,5 @@ def print_status(status: Status) -> None:
 
 
 def printable(text: str) -> str:
-    """File names may hold terminal codes and bytes that are not text."""
+    """Escape terminal codes and undecodable bytes, which file names may contain."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -6,6 +6,7 @@ _received: list[int] = []
 
 
 def heed() -> None:
+    """Install handlers that record SIGINT and SIGTERM, and raise KeyboardInterrupt."""
     _received.clear()
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is for a shell's background job
@@ -13,7 +14,7 @@ def heed() -> None:
 
 
 def repeat() -> None:
-    """Raise again for a signal that the job has survived."""
+    """Raise KeyboardInterrupt again if a library has swallowed the first one."""
     if _received:
         raise KeyboardInterrupt
 

@@ -12,7 +12,7 @@ from mi_dask.settings.fields import Shown, short_count
 
 
 def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
-    """They only collect text. The settings read it, as they do a config's or a caller's."""
+    """Yield a command's click parameters. They only collect text, which the settings validate."""
     for name in settings.arguments:
         yield _parameter(name, settings.model_fields[name], positional=True)
     # A command's own options come before those that it inherits.
@@ -24,13 +24,14 @@ def parameters_of(settings: type[Settings]) -> Iterator[click.Parameter]:
     if issubclass(settings, BatchSettings):
         text = "Show the stages, what would be reused, and the projected disk and memory."
         yield click.Option(["--dry-run"], is_flag=True, help=text)
-        text = "Hand the whole job to the existing cluster, and return."
+        text = "Submit the whole job to an existing cluster, and return at once."
         yield click.Option(["--detach"], is_flag=True, help=text)
     text = "Read options from this file. The command line overrides it."
     yield click.Option(["--config"], metavar="FILE.toml", help=text)
 
 
 def shown_as(field: FieldInfo) -> Shown:
+    """Return how a field appears: as it declares, or else as the list of its choices."""
     declared = [item for item in field.metadata if isinstance(item, Shown)]
     return declared[-1] if declared else Shown("|".join(_choices(field.annotation)))
 

@@ -1,3 +1,5 @@
+"""The settings of `features`, `imitate`, `evaluate`, `search` and `group`."""
+
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -46,15 +48,20 @@ class FeaturesSettings(ModelSettings):
     object-maps, or a Hugging Face model's name or folder."""
 
     landmarks: Landmarks = None
-    """For the feature parts: a table of points, or a dlib model. By default Debian's model."""
+    """Facial landmarks for the `parts` feature: a table or a dlib model. By default Debian's."""
 
 
 class SourceSettings(MetricSettings):
+    """Holds the options of a command that imitates source features of the user's choice."""
+
     distance: Annotated[Distance, one_of("distance", Distance)] = "unit"
-    """Unit scales the source's rows to length 1. Euclidean takes them as they are."""
+    """Unit L2-normalises the source's rows, as for cosine distance. Euclidean takes them as
+    they are."""
 
 
 class TwoViewSettings(SourceSettings):
+    """Holds the options that name a collection, its target features and its source features."""
+
     images: SomeImages = None
 
     target: Annotated[Features, Field(min_length=1)] = ("rich",)
@@ -79,11 +86,11 @@ class ImitateSettings(TwoViewSettings, ModelSettings):
     """How many images get the expensive features."""
 
     method: Annotated[Imitation, one_of("method", Imitation)] = "auto"
-    """A linear metric, or one with a kernel. Auto chooses on held-out images."""
+    """A linear metric, or one with an RBF kernel layer on top. Auto chooses on held-out images."""
 
 
 class EvaluateSettings(TwoViewSettings, ImageSettings):
-    """Score metrics against labels that none of them sees, as the paper does.
+    """Score metrics on retrieval and clustering, against labels that none of them sees.
 
     Example: mi-dask evaluate scene15 --labels folders --target lbp
     """
@@ -105,13 +112,13 @@ class EvaluateSettings(TwoViewSettings, ImageSettings):
         "mi",
         "mi-kernel",
     )
-    """Also regression, cca, kiss, lmnn and mlr."""
+    """The metrics to score. There are also the baselines regression, cca, kiss, lmnn and mlr."""
 
     protocol: Annotated[Protocol | None, one_of("protocol", Protocol)] = None
     """Learn from half the images, classes or objects. By default halves, or the data set's own."""
 
     repeats: Annotated[int, Field(ge=1, le=1000), Shown("N")] = 5
-    """Random splits."""
+    """How many random splits to average over."""
 
     @model_validator(mode="after")
     def _labelled(self) -> Self:
@@ -137,14 +144,14 @@ class SearchSettings(Settings):
     images: Annotated[Images, Field(min_length=1)]
 
     top: Count = 10
-    """Answers for each query."""
+    """How many nearest images to print for each query."""
 
     html: Sheet = None
     """Also write a contact sheet."""
 
 
 class GroupSettings(Settings):
-    """Print a group for every image of an indexed collection.
+    """Cluster an indexed collection, and print each image's group.
 
     Example: mi-dask group runs/photos --groups 15 --html groups.html
     """
@@ -158,7 +165,7 @@ class GroupSettings(Settings):
     """How many groups to make."""
 
     seed: Annotated[int, Field(ge=0, lt=2**32), Shown("N")] = 0
-    """Decides every random choice."""
+    """The seed of every random choice."""
 
     html: Sheet = None
     """Also write a contact sheet."""

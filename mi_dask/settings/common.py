@@ -19,7 +19,12 @@ MOST_NEIGHBORS = 1000
 
 
 class Settings(BaseModel):
-    """A field is an option, its docstring the help, and the class's docstring the command's."""
+    """Declares a command, and validates its options.
+
+    Each field is an option, and the field's docstring is its help. The class's docstring is the
+    command's help, and its first paragraph is the summary. Redeclaring an inherited field as a
+    `ClassVar` removes the option and fixes its value.
+    """
 
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
 
@@ -51,29 +56,31 @@ class Settings(BaseModel):
 
 
 class BatchSettings(Settings):
+    """Holds the options of a command that runs as a job: its folder, cluster and seed."""
+
     out: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
     """The run's folder or URL. By default, one under runs/ named after the settings."""
 
     workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
-    """Processes of the local cluster. By default one a core, as far as memory allows."""
+    """Worker processes of the local cluster. By default one per core, as far as memory allows."""
 
     scheduler: Annotated[str | None, Shown("ADDRESS")] = None
     """Use this Dask scheduler. DASK_SCHEDULER_ADDRESS does the same."""
 
     scheduler_file: LocalFile = None
-    """Use the Dask scheduler that wrote this file."""
+    """Use the Dask scheduler that wrote this scheduler file."""
 
     tls_ca_file: LocalFile = None
-    """The authority that signed the cluster's certificates. Dask's configuration serves too."""
+    """The CA certificate of the cluster. By default, that in Dask's configuration."""
 
     tls_cert: LocalFile = None
-    """This client's certificate."""
+    """This client's TLS certificate."""
 
     tls_key: LocalFile = None
-    """Its key, unless the certificate's file holds that."""
+    """This client's private key, unless the certificate's file includes it."""
 
     seed: Annotated[int, Field(ge=0, lt=2**32), Shown("N")] = 0
-    """Decides every random choice."""
+    """The seed of every random choice."""
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
@@ -83,17 +90,23 @@ class BatchSettings(Settings):
 
 
 class BackendSettings(BatchSettings):
-    graph: Annotated[str | None, one_of("kernel", SEARCHES), Shown("|".join(SEARCHES))] = None
-    """How to find neighbours. By default nndescent, or exact for up to 60,000 rows."""
+    """Holds the options of a k-nearest-neighbour graph's search."""
 
-    recall: Annotated[float, Field(gt=0, le=1), Shown("SHARE")] = 0.9
-    """The share of the true neighbours that the graph must hold."""
+    graph: Annotated[str | None, one_of("backend", SEARCHES), Shown("|".join(SEARCHES))] = None
+    """The backend of the nearest-neighbour search: NN-descent, an IVF search over k-means cells, or
+    brute force. By default exact for up to 60,000 rows, and nndescent beyond."""
+
+    recall: Annotated[float, Field(gt=0, le=1), Shown("FRACTION")] = 0.9
+    """The fraction of the true nearest neighbours that an approximate graph must contain."""
 
     part_rows: Annotated[Count, Field(ge=1000)] = 500_000
-    """The most rows that a task searches, on average. It sets a worker's memory."""
+    """The most rows in a part of the graph's search, on average. A task searches one part, so this
+    bounds a worker's memory."""
 
 
 class MetricSettings(BackendSettings):
+    """Holds the options of Metric Imitation."""
+
     manifold: Annotated[str, one_of("manifold", MANIFOLDS), Shown("|".join(MANIFOLDS))] = "lap"
     """The graph's weights: Laplacian eigenmaps or locally linear embedding."""
 
@@ -104,4 +117,5 @@ class MetricSettings(BackendSettings):
     """How to scale the metric's eigenvectors. Auto chooses on held-out data."""
 
     neighbors: Annotated[int | None, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = None
-    """Source neighbours of each row. By default 40 or 5, chosen on held-out data."""
+    """Nearest neighbours of each row in the source's graph. By default 40 or 5,
+    chosen on held-out data."""

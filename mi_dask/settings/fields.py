@@ -20,7 +20,7 @@ _GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
 
 @dataclass(frozen=True)
 class Shown:
-    """How an option appears on the command line."""
+    """Describes how an option appears on the command line and in a config file."""
 
     metavar: str
     is_path: bool = False
@@ -29,7 +29,7 @@ class Shown:
 
 
 def parse_count(value: object) -> int:
-    """5e6, 5000000, 5,000,000 and 5M are the same count."""
+    """Parse a whole number written as 5e6, 5000000, 5,000,000 or 5M."""
     text = str(value).strip().lower()
     if _GROUPED.fullmatch(text):
         text = text.replace(",", "")
@@ -46,19 +46,19 @@ def parse_count(value: object) -> int:
 
 
 def short_count(count: int) -> str:
-    """5000000 as 5e6."""
+    """Format a round count briefly, such as 5000000 as 5e6."""
     digits = str(count).rstrip("0")
     zeros = len(str(count)) - len(digits)
     return f"{digits}e{zeros}" if zeros >= 3 else str(count)
 
 
 def one_of(kind: str, names: Any) -> BeforeValidator:
-    """Reads one of the `names`, a Literal type or a collection, in any letter case."""
+    """Return a validator for one of the `names`, a Literal type or a collection, in any case."""
     return BeforeValidator(lambda value: None if value is None else _name(kind, names, value))
 
 
 def some_of(kind: str, names: Any) -> BeforeValidator:
-    """Reads a list of them."""
+    """Return a validator for a list of the `names`, which may be separated by commas."""
 
     def read(value: object) -> tuple[str, ...]:
         parts = split_commas(value) or [""]
@@ -68,7 +68,7 @@ def some_of(kind: str, names: Any) -> BeforeValidator:
 
 
 def range_within(lowest: float, highest: float) -> BeforeValidator:
-    """Reads a number, or a range such as 60-90. Zero is the same as none."""
+    """Return a validator for a number or a range, such as 60-90. It reads zero as None."""
 
     def read(value: object) -> tuple[float, float] | None:
         if value is None:
@@ -108,6 +108,7 @@ def _name(kind: str, names: Any, value: object) -> str:
 
 
 def split_commas(value: Any) -> tuple[str, ...]:
+    """Split a text, or each text in a list, at commas, and drop empty and repeated items."""
     texts = value if isinstance(value, list | tuple) else [value]
     parts = (part.strip() for text in texts for part in str(text).split(","))
     return tuple(dict.fromkeys(part for part in parts if part))

@@ -1,3 +1,5 @@
+"""The settings of `graph`."""
+
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -23,7 +25,7 @@ class GraphSettings(BackendSettings):
     array: Annotated[str, AsPath, Shown("ARRAY", is_path=True)]
 
     neighbors: Annotated[int, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = 40
-    """Neighbours of each row."""
+    """Nearest neighbours of each row."""
 
     distance: Annotated[Distance, one_of("distance", Distance)] = "euclidean"
-    """Unit scales rows to length 1 first, which ranks neighbours as the cosine does."""
+    """Unit L2-normalises the rows first, which ranks neighbours by cosine distance."""

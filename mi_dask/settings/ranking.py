@@ -1,3 +1,5 @@
+"""The settings of `rank`, `order` and `compare`."""
+
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -57,22 +59,23 @@ class RankSettings(SourceSettings, ModelSettings):
         "local",
         "local-itml",
     )
-    """One RankSVM, one for each pair from its analogous pairs, or that under an ITML metric."""
+    """Global is one RankSVM. Local trains one for each pair, on its analogous pairs. Local-itml
+    finds those under a learned ITML metric."""
 
     cost: Annotated[float, Field(gt=0, le=1e4), Shown("C")] = 0.1
-    """RankSVM's C."""
+    """RankSVM's regularisation parameter C. Smaller values regularise more."""
 
     tie_weight: Annotated[float, Field(ge=0, le=1e4), Shown("W")] = 1.0
     """A similar pair's weight in RankSVM, beside an ordered pair's 1. The paper has 0."""
 
     analogies: Annotated[int, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = 100
-    """Training pairs behind each local ranker."""
+    """How many analogous pairs each local ranker trains on."""
 
     components: Annotated[int, Field(ge=1), Shown("N")] = 1200
     """The most principal components to keep, without --source."""
 
     landmarks: Landmarks = None
-    """For the feature parts: a table of points, or a dlib model. By default Debian's model."""
+    """Facial landmarks for the `parts` feature: a table or a dlib model. By default Debian's."""
 
     source: Features = ()
     """Expensive features to imitate first. The model will not need them."""
@@ -84,7 +87,7 @@ class RankSettings(SourceSettings, ModelSettings):
     """How many of the unlabelled images to use."""
 
     imitation: Annotated[Imitation, one_of("method", Imitation)] = "mi-kernel"
-    """The metric that imitates the source."""
+    """The metric that imitates the source: with an RBF kernel layer, or linear."""
 
     @model_validator(mode="after")
     def _has_pairs(self) -> Self:
@@ -102,7 +105,7 @@ class _UseSettings(Settings):
     """Only this attribute. By default, all."""
 
     landmarks: Landmarks = None
-    """The table of points, if the model's parts came from one."""
+    """The table of facial landmarks, if the model was trained with one."""
 
 
 class OrderSettings(_UseSettings):
@@ -135,4 +138,4 @@ class CompareSettings(_UseSettings):
     """Where a table's images are. By default beside it, or else among the model's own."""
 
     method: Annotated[Method | None, one_of("method", Method)] = None
-    """By default, the run's most elaborate."""
+    """The ranker to use. By default local-itml, local or global: the first that the run has."""

@@ -1,3 +1,5 @@
+"""The settings of `sr` and `upscale`."""
+
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -80,20 +82,21 @@ class SrSettings(MetricSettings, ModelSettings):
     `mi-dask upscale`, take cascade."""
 
     blur: Annotated[Range, range_within(0, 4), Shown("SIGMA")] = None
-    """Learn to undo a Gaussian blur of so many small pixels; or a range, such as 0.2-0.8."""
+    """Learn to undo a Gaussian blur of this sigma, in low-resolution pixels; or a range, such as
+    0.2-0.8."""
 
     noise: Annotated[Range, range_within(0, 100), Shown("SIGMA")] = None
-    """Learn to remove Gaussian noise of this deviation, where the data range counts as 255; or a
-    range."""
+    """Learn to remove Gaussian noise of this standard deviation, where the data range counts as
+    255; or a range."""
 
     jpeg: Annotated[Range, range_within(1, 100), Shown("QUALITY")] = None
     """Learn to enlarge JPEG files of this quality; or a range, such as 60-90."""
 
     train_small: Images = ()
-    """Recorded small versions of the training images, aligned and named alike."""
+    """Recorded low-resolution versions of the training images, aligned and named alike."""
 
     test_small: Images = ()
-    """The same for each --test, in their order."""
+    """Recorded low-resolution versions of each --test, in the same order."""
 
     @model_validator(mode="after")
     def _pairs_fit(self) -> Self:
@@ -142,4 +145,4 @@ class UpscaleSettings(ImageSettings):
     """The format of the outputs. By default, that of each input."""
 
     workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
-    """Threads on this machine. By default one a core."""
+    """Threads on this machine. By default one per core."""

@@ -185,7 +185,8 @@ def test_arrays_alone_are_searched_by_row_or_by_array(client, arrays, tmp_path, 
         search(tmp_path / "run", query).rows for query in ("7", tmp_path / "query.npy")
     )
     assert [row[2] for row in by_row] == [row[2] for row in by_array]
-    assert purity([number for _, number in group(tmp_path / "run", 6).rows], labels) > 0.85
+    for seed in range(4):  # the graph is in pieces, and the eigensolver must find them all
+        assert purity([row[1] for row in group(tmp_path / "run", 6, seed=seed).rows], labels) > 0.95
 
 
 def test_a_large_index_is_searched_by_cells_at_the_reported_recall(client, tmp_path, monkeypatch):

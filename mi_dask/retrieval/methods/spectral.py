@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import laplacian
+from scipy.sparse.linalg import eigsh
 from sklearn.cluster import KMeans
 from sklearn.manifold import spectral_embedding
 
@@ -38,13 +40,14 @@ def cluster_graph(neighbors: Array, groups: int, seed: int) -> Array:
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # a graph in pieces is easy, not wrong
-        embedded = spectral_embedding(
-            (links + links.T) / 2,
-            n_components=groups,
-            eigen_solver="arpack" if count <= _FACTORISED_UP_TO else "lobpcg",
-            drop_first=False,
-            random_state=seed,
-        )
+        links = (links + links.T) / 2
+        if count <= _FACTORISED_UP_TO:
+            # Older scikit-learn shifts by 1, and then misses some of a graph's components.
+            start = np.random.RandomState(seed).uniform(-1, 1, count)
+            embedded = eigsh(laplacian(links, normed=True), groups, sigma=-1e-5, v0=start)[1]
+        else:
+            options = {"eigen_solver": "lobpcg", "drop_first": False, "random_state": seed}
+            embedded = spectral_embedding(links, n_components=groups, **options)
         return np.asarray(
             KMeans(groups, n_init=10, random_state=seed).fit_predict(unit_rows(embedded))
         )

@@ -24,7 +24,7 @@ def home_cache() -> Path | None:
 
 
 @cache
-def spare_cache() -> Path:
+def fallback_cache() -> Path:
     """Return a private folder among the temporary files, for a user without a home."""
     if sys.platform != "win32":
         folder = Path(tempfile.gettempdir(), f"mi-dask-{os.geteuid()}")
@@ -47,15 +47,15 @@ def can_write(folder: Path) -> bool:
     return False
 
 
-def house_libraries() -> None:
+def redirect_library_caches() -> None:
     """Point numba, matplotlib and Hugging Face at the spare folder if no home is writable."""
     if (home := home_cache()) and can_write(home):
         return
     if not (chosen := os.environ.get("NUMBA_CACHE_DIR")) or not can_write(Path(chosen)):
-        os.environ["NUMBA_CACHE_DIR"] = str(spare_cache() / "numba")
-    os.environ.setdefault("MPLCONFIGDIR", str(spare_cache() / "matplotlib"))
+        os.environ["NUMBA_CACHE_DIR"] = str(fallback_cache() / "numba")
+    os.environ.setdefault("MPLCONFIGDIR", str(fallback_cache() / "matplotlib"))
     if not (home and home.with_name("huggingface").is_dir()):  # which may hold the networks
-        os.environ.setdefault("HF_HOME", str(spare_cache() / "huggingface"))
+        os.environ.setdefault("HF_HOME", str(fallback_cache() / "huggingface"))
 
 
 def _nearest(folder: Path) -> Path:

@@ -1,6 +1,7 @@
 """Failures that are not bugs. Each message names the cause and the remedy."""
 
 import difflib
+import json
 from collections.abc import Iterable
 
 
@@ -34,11 +35,16 @@ class UnreadableError(Exception):
 
 
 def missing_extra(needer: str, extra: str, instead: str = "") -> InputError:
-    """Return the error that tells how to install an optional extra.
+    """Return the error for a missing extra, with a command that names mi-dask's own source."""
+    from importlib.metadata import distribution  # slow to import
 
-    Once mi-dask is installed, from wherever, the command that it gives adds just the extra.
-    """
-    command = f'pip install "mi-dask[{extra}]"'
+    origin = json.loads(distribution("mi-dask").read_text("direct_url.json") or "{}")
+    url = origin.get("url", "file:///PATH/TO/mi-dask")
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    command = f'pip install "mi-dask[{extra}] @ {url}"'
+    if origin.get("dir_info", {}).get("editable"):
+        command = f'pip install -e "{url}[{extra}]"'
     return InputError(f"{needer} needs the {extra} extra on every machine. {instead}Run: {command}")
 
 

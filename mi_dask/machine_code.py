@@ -12,10 +12,10 @@ from typing import Any
 
 from numba.core import caching, config
 
-from mi_dask.caches import house_libraries
+from mi_dask.caches import redirect_library_caches
 from mi_dask.source import source_digest
 
-house_libraries()
+redirect_library_caches()
 config.reload_config()
 
 _Impl: Any = caching.CompileResultCacheImpl

@@ -54,7 +54,7 @@ def packed(values: Array, dtype: type = np.float32) -> Array:
     return np.require(values, dtype, ["C", "W", "E"])
 
 
-def white_of(dtype: np.dtype[Any]) -> int:
+def white_level(dtype: np.dtype[Any]) -> int:
     """Return the white level of a sample type: 1 for floats, or else the largest integer."""
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
 

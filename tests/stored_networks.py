@@ -8,7 +8,7 @@ from stored_runs import FORMATS, pack
 from support import write_scenes
 
 import mi_dask
-from mi_dask.store.models import FORMAT
+from mi_dask.store.manifest import FORMAT
 
 
 def scores_of(folder):

@@ -11,7 +11,7 @@ from support import scene, write_scenes
 import mi_dask
 from mi_dask.features.catalogue import Recipe
 from mi_dask.features.picture import Picture
-from mi_dask.store.models import FORMAT
+from mi_dask.store.manifest import FORMAT
 
 FORMATS = Path(__file__).parent / "formats"
 METHODS = ["neighbors", "jor-mi"]

@@ -9,7 +9,7 @@ from upath import UPath
 from mi_dask.errors import DamagedError
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.store import storage
-from mi_dask.store.rows import all_whole, store_at
+from mi_dask.store.rows import all_complete, store_at
 
 
 @contextmanager
@@ -20,7 +20,7 @@ def publishing(run: Run, name: str, attributes: Facts) -> Iterator[UPath]:
     zarr.create_group(store_at(draft), attributes=attributes)
     yield draft
     sizes = storage.file_sizes(draft)
-    if not all_whole(
+    if not all_complete(
         draft,
         {key: size for key, size in sizes.items() if "/" in key and not key.startswith("image/")},
     ):

@@ -52,12 +52,12 @@ def _invoke(
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from mi_dask.cli import display  # not before --help has had its turn
-    from mi_dask.store.storage import explaining, redact
+    from mi_dask.store.storage import explaining_store_errors, redact
 
     logging.disable(logging.CRITICAL)  # libraries log, with tracebacks, what is explained below
     interrupts.heed()
     try:
-        with explaining():
+        with explaining_store_errors():
             status = _run(_settings(kind, config, options), dry_run, detach)
         sys.exit(status)
     except (InputError, RunError) as error:

@@ -171,9 +171,9 @@ def _facts(search: Search, sums: Array, **figures: float) -> Facts:
 
 
 def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: UPath) -> _Pilot:
-    k, rng = known.truth.indices.shape[1], random_stream(run.seed, "pilot")
+    k, rng = known.ground_truth.indices.shape[1], random_stream(run.seed, "pilot")
     ranks = np.unique(np.linspace(0, k - 1, _PILOT_NEIGHBORS).round().astype(int))
-    near = np.column_stack([known.indices, known.truth.indices[:, ranks]])
+    near = np.column_stack([known.indices, known.ground_truth.indices[:, ranks]])
     random = rng.permutation(rows.sample_indices(sample_size(len(rows), part_rows), rng))
     wanted = np.union1d(near, random)
     places = (np.searchsorted(wanted, some) for some in (random, near))
@@ -199,4 +199,6 @@ def _plan(
 
 
 def _recall(lists: StoredNeighbors, sample: Sample) -> float:
-    return recall(Neighbors(*(column.take(sample.indices) for column in lists)), sample.truth)
+    return recall(
+        Neighbors(*(column.take(sample.indices) for column in lists)), sample.ground_truth
+    )

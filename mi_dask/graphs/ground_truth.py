@@ -22,16 +22,16 @@ class Sample(NamedTuple):
     """Rows whose true neighbours are known."""
 
     indices: Array
-    truth: Neighbors
+    ground_truth: Neighbors
 
     def save(self, folder: UPath) -> None:
-        for name, values in zip(_COLUMNS, (self.indices, *self.truth), strict=True):
+        for name, values in zip(_COLUMNS, (self.indices, *self.ground_truth), strict=True):
             save(folder / name, values)
 
     @classmethod
     def load(cls, folder: UPath) -> "Sample":
-        indices, *truth = (load(folder / name) for name in _COLUMNS)
-        return cls(indices, Neighbors(*truth))
+        indices, *ground_truth = (load(folder / name) for name in _COLUMNS)
+        return cls(indices, Neighbors(*ground_truth))
 
 
 def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
@@ -43,10 +43,10 @@ def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sam
     # In one array, since every task reads it.
     run.tasks.call("joining the sample", partial(_store_rows, sample, scratch / "queries"))
     scan = partial(_scan_block, rows, scratch / "queries", both, k)
-    truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
+    ground_truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
     return (
-        Sample(pilot, truth.of(np.searchsorted(both, pilot))),
-        Sample(check, truth.of(np.searchsorted(both, check))),
+        Sample(pilot, ground_truth.of(np.searchsorted(both, pilot))),
+        Sample(check, ground_truth.of(np.searchsorted(both, check))),
     )
 
 

@@ -10,13 +10,13 @@ from upath import UPath
 
 from mi_dask.inputs.arrays import UserArray
 from mi_dask.neighbors.precision import (
-    FEW_CROWDED,
+    FEW_NEAR_DUPLICATES,
     WIDEST_RANGE,
     check_range,
-    crowded_share,
     exact_origin,
     middle_of,
     moved,
+    near_duplicate_fraction,
     rounding_of,
     sample_of,
 )
@@ -84,7 +84,9 @@ def _import(run: Run, array: UserArray, k: int, unit_length: bool) -> Imported:
     halves = moved(summary.high, origin) / 2 - moved(summary.low, origin) / 2
     check_range(str(array), 2 * halves, summary.typical, array.precision)
     unit = float(2.0 ** np.frexp(halves.max())[1])  # a power of two, so that it rounds nothing
-    is_fine = summary.parallel > FEW_CROWDED * count or summary.smallest < unit / WIDEST_RANGE
+    is_fine = (
+        summary.parallel > FEW_NEAR_DUPLICATES * count or summary.smallest < unit / WIDEST_RANGE
+    )
     dtype = np.float64 if is_fine else array.precision
 
     def build(folder: UPath) -> Facts:
@@ -114,7 +116,7 @@ def _summarise(array: UserArray, unit_length: bool, span: slice) -> _Summary:
     def summary_of(digest: str, rows: Array) -> _Summary:
         some = sample_of(rows).astype(np.float64)
         smallest = float(np.abs(some).min(initial=np.inf, where=some != 0))
-        parallel = len(rows) * crowded_share(rows, _NEARLY_PARALLEL) if unit_length else 0
+        parallel = len(rows) * near_duplicate_fraction(rows, _NEARLY_PARALLEL) if unit_length else 0
         low, high = rows.min(axis=0), rows.max(axis=0)
         return _Summary([digest], low, high, middle_of(some)[1], smallest, parallel)
 

@@ -129,12 +129,12 @@ def _search_block(search: Search, block: slice) -> Array:
 
 def _complete(search: Search, block: slice, found: Neighbors) -> Array:
     """Search all rows for the lists that are not full, and store the block's lists."""
-    if len(gaps := found.gaps()):
-        queries = search.rows.take(block.start + gaps)
-        exact = search.output.empty(len(gaps))
+    if len(unfilled := found.unfilled()):
+        queries = search.rows.take(block.start + unfilled)
+        exact = search.output.empty(len(unfilled))
         for other in search.rows.blocks():
-            exact.scan(queries, search.rows[other], other.start, own_indices=block.start + gaps)
-        found.indices[gaps], found.squared[gaps] = exact
+            exact.scan(queries, search.rows[other], other.start, own_indices=block.start + unfilled)
+        found.indices[unfilled], found.squared[unfilled] = exact
     search.output.write(block.start, found)
     sums: Array = found.squared.sum(axis=0, dtype=np.float64)
     return sums

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mi_dask.blockwise.lazy import is_chunked, map_rows
 from mi_dask.errors import InputError, unknown
-from mi_dask.metric.embedding import join_source, roots_of, unit_factors
+from mi_dask.metric.embedding import hellinger_map, join_source, unit_factors
 from mi_dask.metric.selection import fit_layers, select
-from mi_dask.metric.teacher import MOST_JUDGED, Options, Teacher, compact, make_folds
+from mi_dask.metric.teacher import MOST_VALIDATED, Options, Teacher, compact, make_folds
 from mi_dask.numeric import Array
 from mi_dask.registry import MANIFOLDS
 from mi_dask.settings.common import SEARCHES, Scaling, Solver
@@ -127,12 +127,12 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         )
         source = np.asarray(source, np.float64).reshape(len(source), -1)
         source = compact(join_source([source], self.normalize_source))
-        target = roots_of(target) if self.histograms else target
+        target = hellinger_map(target) if self.histograms else target
         self.mean_ = target.mean(axis=0)
         self.scale_ = np.ones(target.shape[1]) if self.histograms else unit_factors(target)
         target = (target - self.mean_) * self.scale_
 
-        judged = np.random.default_rng(options.seed).permutation(len(target))[:MOST_JUDGED]
+        judged = np.random.default_rng(options.seed).permutation(len(target))[:MOST_VALIDATED]
         folds = make_folds(source[judged], options)
         selection = select(target[judged], folds, options, _METHODS[self.kernel])
         choice, self.scores_ = selection.choice, selection.scores
@@ -164,7 +164,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def _embed(self, X: ArrayLike) -> Array:
         target = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        target = roots_of(target) if self.histograms else target
+        target = hellinger_map(target) if self.histograms else target
         points = self._metric.embed(((target - self.mean_) * self.scale_).astype(target.dtype))
         return self._kernel.embed(points).astype(target.dtype) if self._kernel else points
 

@@ -12,12 +12,12 @@ from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source
 from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
 from mi_dask.metric.solve import UNLEARNED, Metric, solve
 from mi_dask.metric.teacher import (
-    FEWEST_JUDGED,
-    MOST_JUDGED,
+    FEWEST_VALIDATED,
+    MOST_VALIDATED,
     Options,
     Teacher,
     compact,
-    judge,
+    cross_validate,
     make_folds,
     neighbor_counts,
 )
@@ -78,7 +78,7 @@ def embedding_step(
     """Return the steps that choose a metric's settings, add up its scatters, and fit it."""
     (rows, wide, width), options = sample.shape, options_of(settings)
     narrow = min(width, _USUAL_WIDTH)
-    memory = 30 * min(rows, MOST_JUDGED) * (wide + width)
+    memory = 30 * min(rows, MOST_VALIDATED) * (wide + width)
     chosen = Step(
         _choose_stage, RUN, sample, options, method, stages=[Estimate("choice", 0, 0, memory)]
     )
@@ -101,7 +101,9 @@ def _choose_stage(run: Run, sample: Sample, options: Options, method: str | None
 
     chosen = run.stage("choice", [sample.identity, asdict(options), method], build)
     if not chosen.facts["kept"]:
-        run.note(f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_JUDGED}.")
+        run.note(
+            f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_VALIDATED}."
+        )
     if chosen.facts["choice"]["scaling"] == UNLEARNED:
         run.note("no learned metric proved better, so the cheap features are used as they are.")
     return chosen
@@ -155,14 +157,14 @@ def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -
 
 
 def _choose(sample: Sample, options: Options, method: str | None, folder: UPath) -> Facts:
-    features, source = sample.read(sample.some(MOST_JUDGED, options.seed))
+    features, source = sample.read(sample.some(MOST_VALIDATED, options.seed))
     folds = make_folds(source, options)
     scalers = select_scalers(features, sample.roots, folds, options)
     target = prepare(scalers, features)
     selection = select(target, folds, options, method)
     save_record(folder, _Scalers(scalers))
     whole = prepare(fit_scalers(features, [scaler.roots for scaler in scalers], None), features)
-    kept: dict[str, float | None] = {**judge(folds, lambda _: [("target", whole)])}
+    kept: dict[str, float | None] = {**cross_validate(folds, lambda _: [("target", whole)])}
     kept |= {name: selection.best_score(name) for name in ("mi", "mi-kernel")}
     return {
         "choice": selection.choice._asdict(),

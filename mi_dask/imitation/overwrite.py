@@ -31,7 +31,7 @@ def findable(collection: Collection, features: Sequence[Feature]) -> Collection:
     """Leave out dangling links, if the features need the files."""
     if not collection.files or all(feature.array for feature in features):
         return collection
-    return collection.only([row for row, file in enumerate(collection.files) if file.was_there])
+    return collection.subset([row for row, file in enumerate(collection.files) if file.was_there])
 
 
 def lost_images(model: ExistingModel, collection: Collection) -> Iterator[str]:

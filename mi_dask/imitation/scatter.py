@@ -146,5 +146,5 @@ def _graph_share(
 
 def _eigenfunction_share(views: Views, functions: Eigenfunctions, span: slice) -> Array:
     source, target, held = views.source[span], views.target[span], views.held(span)
-    training = functions.share(source[~held], target[~held])
-    return np.array([training + functions.share(source[held], target[held]), training])
+    training = functions.partial_sum(source[~held], target[~held])
+    return np.array([training + functions.partial_sum(source[held], target[held]), training])

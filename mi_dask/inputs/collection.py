@@ -11,7 +11,7 @@ import numpy as np
 
 from mi_dask.inputs.listing import ImageFile, ImageSet
 from mi_dask.inputs.names import beside, by_folded_name, folded
-from mi_dask.inputs.tables import TextTable, tidy_name
+from mi_dask.inputs.tables import TextTable, normalize_name
 from mi_dask.numeric import Array
 from mi_dask.store.storage import redact, resolve
 
@@ -36,7 +36,7 @@ class Collection:
     def __len__(self) -> int:
         return len(self.names)
 
-    def only(self, rows: Array | Sequence[int]) -> "Collection":
+    def subset(self, rows: Array | Sequence[int]) -> "Collection":
         """Return the collection of just these rows, in this order."""
         files = self.files and [self.files[row] for row in rows]
         return Collection(self.name, [self.names[row] for row in rows], files, notes=self.notes)
@@ -71,7 +71,7 @@ class Collection:
 
     def find(self, table: TextTable, cell: str) -> int | None:
         """Return the row that a table's cell names, by name or by path, or None."""
-        name = tidy_name(cell)
+        name = normalize_name(cell)
         for candidate in (cell, name):
             if candidate in self._by_name:
                 return self._by_name[candidate]

@@ -17,8 +17,8 @@ from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.listing import ImageFile
 from mi_dask.numeric import Array
 from mi_dask.store.holds import Hold
-from mi_dask.store.models import checking, job_of, load_names, open_manifest
-from mi_dask.store.records import load_record
+from mi_dask.store.models import job_of, load_names, open_manifest
+from mi_dask.store.records import load_record, reporting_damage
 from mi_dask.store.storage import locate, read_json, redact
 
 FEATURES_GROUP = "features.zarr"
@@ -145,7 +145,7 @@ def _parse(spec: str) -> list[Feature]:
 
 def _published(run: str, wanted: str) -> list[Feature]:
     model, manifest, hold = open_manifest(run, "features")
-    with checking(model):
+    with reporting_damage(model):
         folder, labels = model / manifest["folder"], manifest["features"]
         if "rows" in manifest:
             arrays = {label: model / manifest["rows"] / str(n) for n, label in enumerate(labels)}

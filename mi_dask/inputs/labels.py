@@ -11,7 +11,7 @@ from mi_dask.errors import InputError
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.listing import ImageFile, ImageSet
 from mi_dask.inputs.names import Finder
-from mi_dask.inputs.tables import TextTable, read_table, tidy_name
+from mi_dask.inputs.tables import TextTable, normalize_name, read_table
 from mi_dask.numeric import Array
 from mi_dask.store.storage import resolve
 
@@ -82,13 +82,16 @@ def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
     table.refuse("gives an image two labels", clashes)
     if images and images.is_list:
         return Labelled(collection, _numbered([labels.get(row) for row in range(len(collection))]))
-    return Labelled(collection.only(list(labels)), _numbered(list(labels.values())))
+    return Labelled(collection.subset(list(labels)), _numbered(list(labels.values())))
 
 
 def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
     """Return the images that a table names: files beside it or, if none is there, only names."""
-    lines = {tidy_name(cell): line for line, cell in reversed(cells)}
-    names, folder = list(dict.fromkeys(tidy_name(cell) for _, cell in cells)), table.path.parent
+    lines = {normalize_name(cell): line for line, cell in reversed(cells)}
+    names, folder = (
+        list(dict.fromkeys(normalize_name(cell) for _, cell in cells)),
+        table.path.parent,
+    )
     found = dict(zip(names, map(Finder(folder).find, names), strict=True))
     missing, files = [(lines[name], name) for name in names if not found[name]], None
     if len(missing) < len(names):

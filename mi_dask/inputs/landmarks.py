@@ -13,7 +13,7 @@ from mi_dask.errors import InputError
 from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.feature_specs import Feature
-from mi_dask.inputs.tables import read_table, tidy_name
+from mi_dask.inputs.tables import normalize_name, read_table
 from mi_dask.store.storage import locate
 
 
@@ -62,7 +62,7 @@ def attach_points(collection: Collection, spec: str) -> tuple[Collection, int]:
             raise InputError(f"{table}, line {line}: a coordinate is not a number.") from error
         row = collection.find(table, image)
         if row is None:  # the table may give only the end of the path
-            name = tidy_name(image)
+            name = normalize_name(image)
             alike = by_base[posixpath.basename(name)]
             matches = [place for place in alike if f"/{files[place]}".endswith(f"/{name}")]
             row = matches[0] if len(matches) == 1 else None

@@ -32,7 +32,7 @@ SUFFIXES += (".tif", ".tiff", ".btf", ".geotiff", ".gtiff", ".ptif", ".tf8")
 SUFFIXES += (".j2c", ".j2k", ".jp2", ".jpf", ".jpx")
 SUFFIXES += (".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".webp")
 
-BOOKS = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
+RUN_SUBFOLDER = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
 
 # The sharp photographs in scikit-image's wheel, one of each scene.
 _BUILT_IN = [

@@ -47,11 +47,11 @@ class TextTable:
             yield line, picked
 
     def words(self, name: str) -> list[str]:
-        """Return a column of attributes or labels, normalised by `tidy_word`.
+        """Return a column of attributes or labels, normalised by `normalize_label`.
 
         Two that differ only by trailing punctuation are refused.
         """
-        lines = [(line, tidy_word(cell)) for line, (cell,) in self.columns(name)]
+        lines = [(line, normalize_label(cell)) for line, (cell,) in self.columns(name)]
         firsts = {word: line for line, word in reversed(lines)}
         twins = [
             (line, f"{word!r} beside {bare!r}")
@@ -123,12 +123,12 @@ def _checked(
     return table
 
 
-def tidy_word(text: str) -> str:
+def normalize_label(text: str) -> str:
     """Return an attribute or a label with its case, spacing and Unicode form normalised."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
-def tidy_name(cell: str) -> str:
+def normalize_name(cell: str) -> str:
     """Return an image's name with its path normalised, however that was typed."""
     return cell if "://" in cell else posixpath.normpath(cell.replace("\\", "/"))
 

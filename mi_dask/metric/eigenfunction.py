@@ -37,7 +37,7 @@ class Eigenfunctions:
             column[:] = np.interp(coordinates[axis], _bin_centres(), values)
         return columns.T
 
-    def share(self, source: Array, target: Array) -> Array:
+    def partial_sum(self, source: Array, target: Array) -> Array:
         """Return a block's partial sum of the Gram matrix of [U Y].
 
         `source` is (n, source width) and `target` (n, target width). The result is square, with a

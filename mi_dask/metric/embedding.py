@@ -27,7 +27,7 @@ class Scaler:
 
     def __call__(self, rows: Array) -> Array:
         """Return the preprocessed float32 rows of a feature (n, width), narrower if it has PCA."""
-        centred = ((roots_of(rows) if self.roots else rows) - self.mean) * self.factors
+        centred = ((hellinger_map(rows) if self.roots else rows) - self.mean) * self.factors
         centred = centred.astype(np.float32)
         return centred if self.axes is None else np.asarray(centred @ self.axes)
 
@@ -69,7 +69,7 @@ class Embedding:
         return self.kernel.embed(points) if self.kernel else points
 
 
-def roots_of(histograms: Array) -> Array:
+def hellinger_map(histograms: Array) -> Array:
     """L1-normalise histograms (n, bins), and take their square roots.
 
     The Euclidean distance between the results is the Hellinger distance between the histograms.
@@ -92,7 +92,7 @@ def fit_scalers(
     are scaled to the mean spread of those, or else to a spread of 1. Features wider than WIDEST are
     reduced by PCA to `reduced_to` columns.
     """
-    rows = [roots_of(f) if root else f for f, root in zip(features, roots, strict=True)]
+    rows = [hellinger_map(f) if root else f for f, root in zip(features, roots, strict=True)]
     wanted = np.mean([spread_of(f) for f, root in zip(rows, roots, strict=True) if root] or [1.0])
     scalers = []
     for feature, root in zip(rows, roots, strict=True):

@@ -17,7 +17,14 @@ from mi_dask.metric.embedding import (
     similarities,
 )
 from mi_dask.metric.solve import SCALINGS, UNLEARNED, Eigenproblem, Metric, solve
-from mi_dask.metric.teacher import Fold, Options, Teacher, judge, neighbor_counts, std_error
+from mi_dask.metric.teacher import (
+    Fold,
+    Options,
+    Teacher,
+    cross_validate,
+    neighbor_counts,
+    std_error,
+)
 from mi_dask.numeric import Array
 
 _RIDGES = (0.01, 0.1, 1.0, 0.001)
@@ -72,7 +79,7 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
             metric = problems[choice.neighbors].metric(choice.scaling, choice.ridge)
             yield choice, metric.embed(target)
 
-    scores = judge(folds, linear_points)
+    scores = cross_validate(folds, linear_points)
 
     def best(choices: Sequence[Choice]) -> Choice:
         """Return the first choice, the usual one, unless another wins by a standard error."""
@@ -92,7 +99,7 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
             kernel = fit_kernel(points[fold.known], fold.teacher, choice, options)
             yield choice, kernel.embed(points)
 
-    scores |= judge(folds, kernel_points)
+    scores |= cross_validate(folds, kernel_points)
     return Selection(best(kernels) if method else best([best_linear, best(kernels)]), scores)
 
 

@@ -14,13 +14,18 @@ from mi_dask.metric.manifolds import Edges
 from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.lists import Neighbors
-from mi_dask.neighbors.precision import FEW_CROWDED, check_range, crowded_share, middle_of
+from mi_dask.neighbors.precision import (
+    FEW_NEAR_DUPLICATES,
+    check_range,
+    middle_of,
+    near_duplicate_fraction,
+)
 from mi_dask.numeric import Array, gram, in_memory
 from mi_dask.registry import MANIFOLDS, find
 
 # Scoring by many neighbours favours metrics that lose small groups, such as one object's views.
-JUDGED_NEIGHBORS = 3
-FEWEST_JUDGED, MOST_JUDGED = 30, 6000  # rows
+VALIDATED_NEIGHBORS = 3
+FEWEST_VALIDATED, MOST_VALIDATED = 30, 6000  # rows
 
 _NEIGHBORS = (40, 5)
 _CROWDED = 1e-4  # of a row's length; float32 has only three digits for nearer rows
@@ -70,7 +75,7 @@ class Teacher:
         It uses the graph with so many `neighbors`, or the eigenfunctions if that is None.
         """
         if neighbors is None:
-            return self._functions.scatter(self._functions.share(self.source, target))
+            return self._functions.scatter(self._functions.partial_sum(self.source, target))
         residuals = residuals_of(target, target, self.graph.indices, self._weights(neighbors))
         return scatter_of(target, residuals)
 
@@ -90,7 +95,7 @@ class Fold(NamedTuple):
     known: Array
     teacher: Teacher  # of the known rows alone
     held: Array
-    ground_truth: Array  # (held, JUDGED_NEIGHBORS) their nearest source rows among all
+    ground_truth: Array  # (held, VALIDATED_NEIGHBORS) their nearest source rows among all
 
 
 def compact(source: Array) -> Array:
@@ -104,7 +109,7 @@ def compact(source: Array) -> Array:
     check_range("the source", ranges, typical, source.dtype)
     rows = source - middle
     rows /= ranges.max() or 1
-    if rows.dtype == np.float64 and crowded_share(rows, _CROWDED) > FEW_CROWDED:
+    if rows.dtype == np.float64 and near_duplicate_fraction(rows, _CROWDED) > FEW_NEAR_DUPLICATES:
         return np.ascontiguousarray(rows)
     if rows.shape[1] > 2 * len(rows):
         products = sum(gram(piece.T) for piece in np.array_split(rows, 16, axis=1))
@@ -118,7 +123,7 @@ def make_folds(source: Array, options: Options) -> list[Fold]:
 
     There are none if the rows are too few to hold any out.
     """
-    if len(source) < FEWEST_JUDGED:
+    if len(source) < FEWEST_VALIDATED:
         return []
     order = np.random.default_rng(options.seed).permutation(len(source))
     folds = []
@@ -128,7 +133,7 @@ def make_folds(source: Array, options: Options) -> list[Fold]:
     return folds
 
 
-def judge(
+def cross_validate(
     folds: Iterable[Fold], candidates: Callable[[Fold], Iterable[tuple[_Key, Array]]]
 ) -> dict[_Key, float]:
     """Return each candidate's recall of the held-out rows' nearest source neighbours.
@@ -150,4 +155,4 @@ def std_error(folds: Sequence[Fold]) -> float:
 
 
 def _nearest_to(rows: Array, held: Array) -> Array:
-    return nearest(rows[held], rows, JUDGED_NEIGHBORS, own_indices=held).indices
+    return nearest(rows[held], rows, VALIDATED_NEIGHBORS, own_indices=held).indices

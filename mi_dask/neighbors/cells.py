@@ -27,7 +27,7 @@ class CellIndex:
         """
         found = Neighbors.empty(len(queries), min(k, self.bounds[-1]))
         self.probe(found, queries, self.route(queries, probes))
-        unfilled = found.gaps()
+        unfilled = found.unfilled()
         if len(unfilled) and probes < len(self.centres):  # their cells were nearly empty
             found.merge(self.search(queries[unfilled], k, 4 * probes), unfilled)
         return found

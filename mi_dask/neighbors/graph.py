@@ -26,8 +26,8 @@ def search_part(
         if backend == "exact" or len(distinct) <= max(_TOO_FEW_TO_APPROXIMATE, 4 * k):
             return nearest(distinct, distinct, k, own_indices=np.arange(len(distinct)))
         found: Neighbors = find(BACKENDS, backend)(distinct, k, effort, rng)
-        gaps = found.gaps()
-        found.merge(nearest(distinct[gaps], distinct, k, own_indices=gaps), gaps)
+        unfilled = found.unfilled()
+        found.merge(nearest(distinct[unfilled], distinct, k, own_indices=unfilled), unfilled)
         return found
 
     return search_distinct(rows, k, search)

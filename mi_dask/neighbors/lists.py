@@ -39,7 +39,7 @@ class Neighbors(NamedTuple):
         """Return the lists of some of the queries."""
         return Neighbors(self.indices[queries], self.squared[queries])
 
-    def gaps(self) -> Array:
+    def unfilled(self) -> Array:
         """Return the indices of the queries whose lists are not full."""
         return np.flatnonzero((self.indices[:, -1:] == MISSING).any(axis=1))
 

@@ -10,7 +10,7 @@ from mi_dask.numeric import Array
 _SAMPLE, _PILOT_ROWS = 255, 64
 WIDEST_RANGE = 1e12  # in typical distances; beyond it, their squares would underflow in float32
 _WIDEST_IN_FLOAT64 = 1e17
-FEW_CROWDED = 0.02  # of the rows
+FEW_NEAR_DUPLICATES = 0.02  # of the rows
 
 
 def sample_of(rows: Array) -> Array:
@@ -25,8 +25,10 @@ def middle_of(rows: Array) -> tuple[Array, float]:
     """
     some = sample_of(rows)
     middle = np.median(some, axis=0)
-    gaps = np.abs(some - middle).max(axis=1)
-    return middle, float(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 0.0
+    unfilled = np.abs(some - middle).max(axis=1)
+    return middle, float(
+        np.quantile(unfilled[unfilled > 0], 0.5, method="lower")
+    ) if unfilled.any() else 0.0
 
 
 def check_range(name: str, ranges: Array, typical: float, dtype: np.dtype[Any]) -> None:
@@ -42,7 +44,7 @@ def check_range(name: str, ranges: Array, typical: float, dtype: np.dtype[Any]) 
         )
 
 
-def crowded_share(rows: Array, within: float) -> float:
+def near_duplicate_fraction(rows: Array, within: float) -> float:
     """Estimate the fraction of float64 rows (n, width) that have a near duplicate.
 
     That is a different row, nearer than `within` times the row's norm. Rounding to float32 moves a
@@ -76,9 +78,9 @@ def rounding_of(rows: Array, origin: Array) -> float:
     """Return the most that `moved` changes a value, as it does integers beyond 2**53."""
     if not _is_long(rows):
         return 0.0
-    gaps = (rows - origin).astype(np.int64)
-    rest = gaps % 2048  # without it, 53 bits hold the gap
-    return float(np.abs(gaps.astype(np.float64) - (gaps - rest) - rest).max())
+    unfilled = (rows - origin).astype(np.int64)
+    rest = unfilled % 2048  # without it, 53 bits hold the gap
+    return float(np.abs(unfilled.astype(np.float64) - (unfilled - rest) - rest).max())
 
 
 def _is_long(values: Array) -> bool:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mi_dask.numeric import Array, white_of
+from mi_dask.numeric import Array, white_level
 from mi_dask.pixels.ranges import LARGEST_SAMPLE, Extremes, Range, RangeRule
 
 _BLEED = 8  # pixels that visible colour spreads under transparency
@@ -40,7 +40,7 @@ class Bands(NamedTuple):
 
     def opaque_in(self, dtype: np.dtype[Any]) -> float:
         """Return the alpha value of full opacity in this sample type."""
-        return self.opaque or white_of(dtype)
+        return self.opaque or white_level(dtype)
 
     def groups(self, channels: int) -> list[slice]:
         """Return the channels that are restored together: the colours, and each band of data."""
@@ -67,7 +67,7 @@ class Bands(NamedTuple):
         return self._replace(no_data=no_data, ranges=tuple(ranges))
 
 
-def bled(colours: Array, opacity: Array) -> Array:
+def bleed_colours(colours: Array, opacity: Array) -> Array:
     """Replace the colours that transparency hides by those visible nearby (alpha bleeding).
 
     `colours` and the result are (rows, columns, channels). `opacity` has that shape, or one

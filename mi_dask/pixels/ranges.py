@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
-from mi_dask.numeric import Array, white_of
+from mi_dask.numeric import Array, white_level
 
 LARGEST_SAMPLE = 1e30  # beyond it lie only the values that programs fill holes with
 
@@ -57,7 +57,7 @@ RangeRule = Range | Shared | Literal["type", "usual", "tight"]
 
 def type_range(dtype: np.dtype[Any]) -> Range:
     """Return the range from 0 to the sample type's white."""
-    return Range(0, white_of(dtype))
+    return Range(0, white_level(dtype))
 
 
 @dataclass(frozen=True)
@@ -171,5 +171,5 @@ def _usual_range(own: Range, dtype: np.dtype[Any]) -> Range:
         return Range(own.high, own.high + 1)
     for white, least in _USUAL_WHITES.items():
         if least * white <= own.high <= _OVERSHOOT * white:
-            return Range(0, white if dtype.kind == "f" else min(white, white_of(dtype)))
+            return Range(0, white if dtype.kind == "f" else min(white, white_level(dtype)))
     return Range(0, own.high)

@@ -41,7 +41,7 @@ def compare(settings: CompareSettings) -> Answer:
     model = RankModel(settings.run)
     questions = _one_pair(model, settings) if settings.right else _table(model, settings)
     rows = np.unique(questions.pairs)
-    found = from_images(model, questions.images.only(rows), settings.landmarks)
+    found = from_images(model, questions.images.subset(rows), settings.landmarks)
     read = set(found.paths)
     place = np.full(len(questions.images), -1)
     readable = [row for row in rows if str((questions.images.files or ())[row]) in read]

@@ -14,7 +14,7 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.listing import ImageFile, ImageSet
-from mi_dask.inputs.tables import tidy_word
+from mi_dask.inputs.tables import normalize_label
 from mi_dask.numeric import Array
 from mi_dask.ranking.comparisons import Comparisons, Split
 from mi_dask.ranking.methods.pairs import LESS, MORE, SIMILAR, Judgements
@@ -25,7 +25,7 @@ _ZAPPOS_ATTRIBUTES = ("open", "pointy", "sporty", "comfortable")
 
 
 @dataclass(frozen=True)
-class Release:
+class DatasetFiles:
     """A data set's images, and the folders in which its annotations may lie."""
 
     images: ImageSet
@@ -75,11 +75,11 @@ def _variables(path: UPath, keys: Sequence[str]) -> list[Any]:
         ) from error
 
 
-def _ordered_classes(name: str, release: Release) -> Comparisons:
+def _ordered_classes(name: str, files: DatasetFiles) -> Comparisons:
     """Draw pairs from the training and test images of OSR or PubFig, which order whole classes."""
     keys = "im_names", "class_labels", "used_for_training", "attribute_names", "relative_ordering"
-    names, classes, training, attributes, orderings = release.load("data.mat", *keys)
-    rng = np.random.default_rng(release.seed)
+    names, classes, training, attributes, orderings = files.load("data.mat", *keys)
+    rng = np.random.default_rng(files.seed)
 
     def draw(strengths: Array, rows: Array) -> Judgements:
         pairs = rng.permutation(rows[np.column_stack(np.triu_indices(len(rows), 1))])
@@ -89,18 +89,18 @@ def _ordered_classes(name: str, release: Release) -> Comparisons:
         return Judgements.of(pairs[kept], relations[kept])
 
     strengths = dict(
-        zip(map(tidy_word, attributes), orderings.astype(int)[:, classes - 1], strict=True)
+        zip(map(normalize_label, attributes), orderings.astype(int)[:, classes - 1], strict=True)
     )
     train, test = (
         {attribute: draw(values, np.flatnonzero(side)) for attribute, values in strengths.items()}
         for side in (training != 0, training == 0)
     )
     return Comparisons(
-        release.collection(name, names, np.arange(len(names))), train, [Split(train, test)]
+        files.collection(name, names, np.arange(len(names))), train, [Split(train, test)]
     )
 
 
-def _zappos(name: str, release: Release) -> Comparisons:
+def _zappos(name: str, files: DatasetFiles) -> Comparisons:
     def judgements(tables: Sequence[Array]) -> dict[str, Judgements]:
         relations = np.array([0, MORE, LESS, SIMILAR])
         return {
@@ -109,23 +109,23 @@ def _zappos(name: str, release: Release) -> Comparisons:
         }
 
     # mturkEqual is left out: it holds every fine-grained test pair.
-    (tables,) = release.load("zappos-labels.mat", "mturkOrder")
+    (tables,) = files.load("zappos-labels.mat", "mturkOrder")
     train = judgements(tables)
     if name == "zap50k-2":
-        splits = [Split(train, judgements(release.load("zappos-labels-fg.mat", "mturkHard")[0]))]
+        splits = [Split(train, judgements(files.load("zappos-labels-fg.mat", "mturkHard")[0]))]
     else:
-        sides = release.load("train-test-splits.mat", "trainIndexAll", "testIndexAll")
+        sides = files.load("train-test-splits.mat", "trainIndexAll", "testIndexAll")
         splits = []
         for n in range(len(sides[0][0])):
             picked = ([t[i[n] - 1] for t, i in zip(tables, side, strict=True)] for side in sides)
             splits.append(Split(*map(judgements, picked)))
     used = np.unique(np.concatenate([j.rows for j in (*train.values(), *splits[0].test.values())]))
-    (paths,) = release.load("image-path.mat", "imagepath")
-    return Comparisons(release.collection(name, paths, used), train, splits)
+    (paths,) = files.load("image-path.mat", "imagepath")
+    return Comparisons(files.collection(name, paths, used), train, splits)
 
 
-def _lfw10(name: str, release: Release) -> Comparisons:
-    bases = dict.fromkeys(posixpath.basename(file.name) for file in release.images.files)
+def _lfw10(name: str, files: DatasetFiles) -> Comparisons:
+    bases = dict.fromkeys(posixpath.basename(file.name) for file in files.images.files)
     row_of = {base: row for row, base in enumerate(bases)}
 
     def judgements(path: UPath) -> Judgements:
@@ -137,11 +137,11 @@ def _lfw10(name: str, release: Release) -> Comparisons:
         return Judgements.of(np.array(pairs), np.select([winners == 0, winners == 1], [MORE, LESS]))
 
     train, test = (
-        {tidy_word(p.name.removesuffix(end)): judgements(p) for p in release.find("*" + end)}
+        {normalize_label(p.name.removesuffix(end)): judgements(p) for p in files.find("*" + end)}
         for end in ("train.mat", "test.mat")
     )
     used = np.unique(np.concatenate([j.rows for j in (*train.values(), *test.values())]))
-    return Comparisons(release.collection(name, list(row_of), used), train, [Split(train, test)])
+    return Comparisons(files.collection(name, list(row_of), used), train, [Split(train, test)])
 
 
 _READERS = {
@@ -151,6 +151,6 @@ _READERS = {
     "zap50k-2": _zappos,
     "lfw10": _lfw10,
 }
-DATA_SETS: dict[str, Callable[[Release], Comparisons]] = {
+DATA_SETS: dict[str, Callable[[DatasetFiles], Comparisons]] = {
     name: partial(read, name) for name, read in _READERS.items()
 }

@@ -9,13 +9,13 @@ from upath import UPath
 
 from mi_dask.errors import InputError, unknown
 from mi_dask.imitation.space import StoredSpace
-from mi_dask.inputs.tables import tidy_word
+from mi_dask.inputs.tables import normalize_label
 from mi_dask.numeric import Array
 from mi_dask.ranking.methods.ranker import METHODS, Ranker
 from mi_dask.ranking.model_format import POINTS, RankingModel, ranker_folder
 from mi_dask.store.holds import Hold
-from mi_dask.store.models import checking, open_manifest
-from mi_dask.store.records import load_record
+from mi_dask.store.models import open_manifest
+from mi_dask.store.records import load_record, reporting_damage
 
 
 class RankModel(StoredSpace):
@@ -23,7 +23,7 @@ class RankModel(StoredSpace):
 
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest, hold = open_manifest(fspath(run), "rank")
-        with checking(model):
+        with reporting_damage(model):
             folder = model / manifest["folder"]
             stored, self._points = load_record(folder, RankingModel), hold.rows(folder, POINTS)
             super().__init__(folder, stored.recipes, stored.embedding, self._points)
@@ -36,9 +36,9 @@ class RankModel(StoredSpace):
 
     def chosen(self, attribute: str | None) -> list[str]:
         """Return the attribute as the model spells it, in a list, or all of them for None."""
-        if attribute is not None and tidy_word(attribute) not in self.attributes:
+        if attribute is not None and normalize_label(attribute) not in self.attributes:
             raise unknown("attribute", attribute, self.attributes)
-        return list(self.attributes) if attribute is None else [tidy_word(attribute)]
+        return list(self.attributes) if attribute is None else [normalize_label(attribute)]
 
     def ranker(self, attribute: str) -> Ranker:
         return self._load(self.attributes.index(attribute))

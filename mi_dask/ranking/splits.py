@@ -11,7 +11,7 @@ from mi_dask.inputs.feature_specs import Feature, parse_features
 from mi_dask.inputs.listing import list_images
 from mi_dask.numeric import Array
 from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split, read_judgements
-from mi_dask.ranking.datasets import DATA_SETS, Release
+from mi_dask.ranking.datasets import DATA_SETS, DatasetFiles
 from mi_dask.ranking.methods.accuracy import hold_out_images
 from mi_dask.ranking.methods.pairs import Judgements
 from mi_dask.runtime.identity import random_stream
@@ -25,14 +25,14 @@ def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[Feature]
     images = list_images(settings.images)
     if settings.dataset:
         near = locate(settings.annotations or settings.images)
-        release = Release(
+        files = DatasetFiles(
             images, [near] if settings.annotations else [near, near.parent], settings.seed
         )
         own, source = (
-            [f for spec in specs for f in _of_release(spec, settings, release)]
+            [f for spec in specs for f in _of_dataset(spec, settings, files)]
             for specs in (settings.features, settings.source)
         )
-        return DATA_SETS[settings.dataset](release), own, source
+        return DATA_SETS[settings.dataset](files), own, source
 
     collection = Collection.of(images)
     train = read_judgements(settings.train or "", collection)
@@ -48,13 +48,13 @@ def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[Feature]
     )
 
 
-def _of_release(spec: str, settings: RankSettings, release: Release) -> list[Feature]:
+def _of_dataset(spec: str, settings: RankSettings, files: DatasetFiles) -> list[Feature]:
     if spec == "released":
-        return parse_features([f"{release.find('data.mat')[0]}:feat"])
+        return parse_features([f"{files.find('data.mat')[0]}:feat"])
     is_shoes = spec == "hog" and str(settings.dataset).startswith("zap")
     features = parse_features(["hog-shoes" if is_shoes else spec], settings.data_range)
     # The user's arrays follow the images' order, and not the data set's own.
-    listed = Collection.of(release.images)
+    listed = Collection.of(files.images)
     for feature in features:
         feature.rows_for(listed)
     order = list(listed.names), listed.paths
@@ -79,7 +79,7 @@ def restricted(comparisons: Comparisons, rows: Array) -> Comparisons:
     if not (train := narrow(comparisons.train)):
         raise InputError("no ordered training pair has two readable images.")
     splits = [Split(narrow(split.train), narrow(split.test)) for split in comparisons.splits]
-    return Comparisons(comparisons.collection.only(rows), train, splits)
+    return Comparisons(comparisons.collection.subset(rows), train, splits)
 
 
 def scorable_splits(run: Run, comparisons: Comparisons) -> list[Split | None]:

@@ -9,7 +9,7 @@ from upath import UPath
 from mi_dask.report.pictures import Picture
 from mi_dask.report.record import Report
 from mi_dask.report.tables import Table, score_table
-from mi_dask.store.storage import write_whole
+from mi_dask.store.storage import write_atomically
 
 MARK = "mi-dask %s"  # near the top of every page
 
@@ -27,7 +27,7 @@ class Section:
 def write_page(folder: UPath, report: Report, sections: Sequence[Section]) -> None:
     """Write report.html, with the table of results and then the `sections`."""
     results = Section("Results", _graph_text(report), [score_table(report.results)])
-    write_whole(folder / "report.html", render("report", report, [results, *sections]))
+    write_atomically(folder / "report.html", render("report", report, [results, *sections]))
 
 
 def render(kind: str, report: Report | None, sections: Sequence[Section]) -> bytes:

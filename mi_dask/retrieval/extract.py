@@ -87,7 +87,7 @@ def _file_versions(run: Run, collection: Collection) -> list[FileVersion]:
 def _extract(provider: FeatureProvider, features: list[Feature]) -> tuple[Array, Collection]:
     (rows,) = provider.prepare((features, np.arange(len(provider.collection))))
     require_rows(rows, 1, provider.collection)
-    return rows, provider.collection.only(rows)
+    return rows, provider.collection.subset(rows)
 
 
 def _store_recipes(
@@ -98,7 +98,7 @@ def _store_recipes(
     columns: Columns,
     versions: list[FileVersion],
 ) -> Stage:
-    images, versions = provider.collection.only(rows), [versions[row] for row in rows]
+    images, versions = provider.collection.subset(rows), [versions[row] for row in rows]
 
     def build(model: UPath) -> Facts:
         save_names(model, images.names, images.paths)

@@ -13,8 +13,8 @@ from mi_dask.imitation.space import StoredSpace, checked_rows
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
 from mi_dask.retrieval.model import POINTS, ROWS, CollectionModel
-from mi_dask.store.models import checking, open_manifest
-from mi_dask.store.records import load_record
+from mi_dask.store.models import open_manifest
+from mi_dask.store.records import load_record, reporting_damage
 
 _SORTED_FROM = 1000  # longer answers come from sorting all distances
 
@@ -51,11 +51,11 @@ class ImageIndex(StoredSpace):
 
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest, hold = open_manifest(fspath(run), "imitate")
-        with checking(model):
+        with reporting_damage(model):
             folder = model / manifest["folder"]
             self._model = load_record(folder, CollectionModel)
             self._points, self._rows = hold.rows(folder, POINTS), hold.rows(folder, ROWS)[:]
-            reader = self._points.keeping_reader()
+            reader = self._points.caching_reader()
             self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
             super().__init__(folder, self._model.recipes, self._model.embedding, self._points)
 

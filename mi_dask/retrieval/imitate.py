@@ -75,7 +75,7 @@ def _extract(
     drawn = stable_sample(collection, provider.offered(source + target), sample, run.seed)
     rows, sampled = provider.prepare((target, np.arange(len(collection))), (source + target, drawn))
     require_rows(sampled, 2, collection)
-    return rows, sampled, collection.only(rows), list(map(provider.recipe, target))
+    return rows, sampled, collection.subset(rows), list(map(provider.recipe, target))
 
 
 def _target_columns(

@@ -86,7 +86,9 @@ def _calibrate(
 ) -> tuple[int, float]:
     """The cells that a query must probe, and the share of its neighbours that those hold."""
     index = CellIndex(centres, bounds, points.forward_reader())
-    needed, wanted = (np.searchsorted(bounds, s.truth.indices, "right") - 1 for s in (pilot, check))
+    needed, wanted = (
+        np.searchsorted(bounds, s.ground_truth.indices, "right") - 1 for s in (pilot, check)
+    )
     probes = index.probes_for(points.take(pilot.indices), needed, _RECALL)
     probed = index.route(points.take(check.indices), probes)
     return probes, float((wanted[:, :, None] == probed[:, None, :]).any(axis=2).mean())

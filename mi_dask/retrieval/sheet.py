@@ -8,7 +8,7 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.report.page import MARK, Section, render
 from mi_dask.report.pictures import thumbnail
-from mi_dask.store.storage import locate, redact, write_whole
+from mi_dask.store.storage import locate, redact, write_atomically
 
 MOST_STRIPS, MOST_PER_STRIP = 100, 24
 
@@ -33,7 +33,7 @@ def write_sheet(path: UPath, title: str, strips: Mapping[str, Sequence[Thumb]], 
     text = f"The first {len(strips)} of {total:,}." if total > len(strips) else ""
     pictures = {label: [thumbnail(*thumb) for thumb in strip] for label, strip in strips.items()}
     try:
-        write_whole(path, render("sheet", None, [Section(title, text, strips=pictures)]))
+        write_atomically(path, render("sheet", None, [Section(title, text, strips=pictures)]))
     except OSError as error:
         raise InputError(f"cannot write {redact(path)}: {error.strerror}.") from error
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.inputs.listing import BOOKS
+from mi_dask.inputs.listing import RUN_SUBFOLDER
 from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel, write_status
 from mi_dask.settings.runs import CancelSettings, StatusSettings
 from mi_dask.store.storage import locate, redact
@@ -67,7 +67,7 @@ def cancel(settings: CancelSettings) -> Status:
 def _run_in(spec: str) -> UPath:
     """Return the run's folder, which `upscale` keeps inside its output folder."""
     folder = locate(spec)
-    return folder if read_status(folder) else folder / BOOKS
+    return folder if read_status(folder) else folder / RUN_SUBFOLDER
 
 
 def _status_of(folder: UPath) -> Status:

@@ -10,7 +10,7 @@ from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.status import CANCEL, STATUS
 from mi_dask.settings.common import BatchSettings
 from mi_dask.store import storage
-from mi_dask.store.models import FOLDER_NAME
+from mi_dask.store.manifest import FOLDER_NAME
 
 STEPS = ".steps.json"
 

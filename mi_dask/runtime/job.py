@@ -78,7 +78,7 @@ class Command(Generic[_Settings, _Outcome]):
     def plan(self, settings: _Settings) -> Plan:
         """Return what the command would do. This reads no image or row, and writes nothing."""
         job = self._checked(settings)
-        with storage.explaining(job.folder):
+        with storage.explaining_store_errors(job.folder):
             return StepLog(job.folder, job.pipeline, job.inputs, settings.seed).plan()
 
     def submit(self, settings: _Settings, client: Client | None = None) -> str:
@@ -90,7 +90,7 @@ class Command(Generic[_Settings, _Outcome]):
             raise InputError("--detach needs an existing cluster: give --scheduler.")
         job, status = self._checked(settings), Status(settings.command, uuid.uuid4().hex, "queued")
         with _connect(settings, client) as reached:
-            with storage.explaining(job.folder):
+            with storage.explaining_store_errors(job.folder):
                 claim(job.folder, settings.command)
                 with monitoring(job.folder, status, Progress(), ending="queued"):
                     check_workers(reached, job.requirements(status.job))
@@ -98,7 +98,7 @@ class Command(Generic[_Settings, _Outcome]):
         return storage.redact(job.folder)
 
     def _checked(self, settings: _Settings) -> Job[_Outcome]:
-        with storage.explaining():
+        with storage.explaining_store_errors():
             job = self._prepare(settings)
         for path in job.inputs:
             check_outside(job.folder, path)
@@ -115,11 +115,11 @@ def open_run(
 ) -> Iterator[Run]:
     started, status = time.perf_counter(), Status(settings.command, identity or uuid.uuid4().hex)
     is_here = job.on_threads and client is None and not names_cluster(settings)
-    with storage.explaining(job.folder):
+    with storage.explaining_store_errors(job.folder):
         claim(job.folder, settings.command)
         with (
             monitoring(job.folder, status, progress or Progress()) as monitor,
-            storage.explaining(job.folder),
+            storage.explaining_store_errors(job.folder),
             nullcontext() if is_here else _connect(settings, client) as reached,
         ):
             monitor.confirm()

@@ -65,8 +65,8 @@ def journalled(call: Callable[[], Any], entry: UPath) -> Any:
     if isinstance(result, np.ndarray):
         buffer = io.BytesIO()
         np.save(buffer, result, allow_pickle=False)
-        storage.write_whole(entry, buffer.getvalue())
+        storage.write_atomically(entry, buffer.getvalue())
     elif result is None or isinstance(result, float | dict):
-        storage.write_whole(entry, content := json.dumps([result]).encode())
+        storage.write_atomically(entry, content := json.dumps([result]).encode())
         return json.loads(content)[0]  # as a later try will see it, and pass it to its next rounds
     return result

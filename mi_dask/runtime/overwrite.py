@@ -14,8 +14,9 @@ from mi_dask.errors import InputError
 from mi_dask.runtime.run import Facts
 from mi_dask.settings.runs import ModelSettings
 from mi_dask.store.holds import RECORD
-from mi_dask.store.models import FORMAT, folders_in, stored_manifest
-from mi_dask.store.storage import explaining, read_json, redact
+from mi_dask.store.manifest import FORMAT, folders_in
+from mi_dask.store.models import stored_manifest
+from mi_dask.store.storage import explaining_store_errors, read_json, redact
 
 UNRECORDED = "a model that does not record all that it learned from"
 
@@ -29,7 +30,7 @@ class ExistingModel:
 
     @classmethod
     def of(cls, run: UPath, settings: ModelSettings) -> Self | None:
-        with explaining(run):
+        with explaining_store_errors(run):
             manifest = {} if settings.overwrite else stored_manifest(run)
         if manifest.get("job") != settings.command:
             return None

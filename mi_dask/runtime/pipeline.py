@@ -40,10 +40,11 @@ class Estimate:
 
 
 class Step(Generic[_Result]):
-    """The deferred call ``function(*arguments)``, made `after` any steps whose results it does not take.
+    """A step defers the call ``function(*arguments)``.
 
     Steps among the arguments, also inside lists and dicts, are replaced by their results, and
-    `RUN` by the run. A step that stores `stages` gives their estimates, and one that stores rows their expected `shape`.
+    `RUN` by the run. `after` names steps that must come first although their results are not used.
+    A step that stores `stages` gives their estimates, and one that stores rows their `shape`.
     """
 
     def __init__(

@@ -17,8 +17,9 @@ from mi_dask.runtime.tasks import Tasks
 from mi_dask.source import code_digest
 from mi_dask.store import storage
 from mi_dask.store.holds import RECORD, remove_unless_held
-from mi_dask.store.models import FOLDER_NAME, folders_in, stored_manifest, write_manifest
-from mi_dask.store.rows import all_whole, arrays_among, is_intact
+from mi_dask.store.manifest import FOLDER_NAME, folders_in
+from mi_dask.store.models import stored_manifest, write_manifest
+from mi_dask.store.rows import all_complete, arrays_among, is_intact
 
 Facts = dict[str, Any]
 
@@ -139,7 +140,7 @@ class Run:
             facts = build(folder)
         self.before_replacing()
         # Other damage shows when a later stage reads the chunk.
-        if (resumed or folder.parent.name == "model") and not all_whole(folder, _files(folder)):
+        if (resumed or folder.parent.name == "model") and not all_complete(folder, _files(folder)):
             storage.remove(journal.folder)
             if resumed:
                 return self._build(folder, build)

@@ -190,7 +190,7 @@ def _copy_of(folder: UPath) -> UPath:
     atexit.register(shutil.rmtree, copy.path, ignore_errors=True)
     try:
         for name in storage.file_sizes(folder):
-            storage.write_whole(copy / name, storage.read_bytes(folder / name))
+            storage.write_atomically(copy / name, storage.read_bytes(folder / name))
     except Exception:
         shutil.rmtree(copy.path, ignore_errors=True)
         raise

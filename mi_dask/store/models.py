@@ -8,13 +8,8 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.metric.solve import Metric
 from mi_dask.store.holds import Hold, end_lease, retire
-from mi_dask.store.manifest import (
-    FOLDER_NAME as FOLDER_NAME,
-    FORMAT as FORMAT,
-    MANIFEST as MANIFEST,
-    folders_in as folders_in,
-)
-from mi_dask.store.records import checking as checking, load_record, save_record
+from mi_dask.store.manifest import FORMAT, MANIFEST, folders_in
+from mi_dask.store.records import load_record, reporting_damage, save_record
 from mi_dask.store.storage import locate, read_json, redact, write_json
 
 _IMAGES = "images.json"
@@ -84,6 +79,6 @@ def save_names(folder: UPath, names: Sequence[str], paths: Sequence[str] | None)
 
 def load_names(folder: UPath) -> tuple[list[str], list[str] | None]:
     """Return the names and the paths that `save_names` stored."""
-    with checking(folder):
+    with reporting_damage(folder):
         stored = read_json(folder / _IMAGES)
         return list(stored["names"]), stored["paths"]

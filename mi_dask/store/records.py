@@ -68,14 +68,14 @@ def load_record(folder: UPath, kind: type[_Record], file: str = _VALUES) -> _Rec
             return hint(**{key: typed(value[key], hints[key], f"{name}.{key}") for key in value})
         return TypeAdapter(hint).validate_python(value, strict=True)
 
-    with checking(folder):
+    with reporting_damage(folder):
         arrays = {key: "array" for key, hint in get_type_hints(kind).items() if hint == Array}
         values = read_json(folder / file)
         return cast(_Record, typed(values if file == _VALUES else arrays | values, kind, ""))
 
 
 @contextmanager
-def checking(model: UPath) -> Iterator[None]:
+def reporting_damage(model: UPath) -> Iterator[None]:
     """Raise DamagedError if the model being read has malformed JSON or arrays that do not fit."""
     try:
         yield

@@ -19,7 +19,7 @@ from zarr.storage import FsspecStore, LocalStore, MemoryStore, WrapperStore
 from mi_dask.errors import DamagedError
 from mi_dask.numeric import Array, distinct, spans_of, unit_rows
 from mi_dask.store.chunks import CHECKSUM_BYTES, Chunks
-from mi_dask.store.storage import is_local, redact, write_whole
+from mi_dask.store.storage import is_local, redact, write_atomically
 
 _BLOCK_BYTES = 48 << 20
 _CHUNKS_PER_BLOCK = 32
@@ -50,13 +50,13 @@ class Layout:
         return cls(block, max(block // _CHUNKS_PER_BLOCK, min(block, 1024)))
 
     @property
-    def unit(self) -> int:
+    def object_rows(self) -> int:
         """Return the number of rows in one stored object."""
         return self.block if self.sharded else self.chunk
 
     def padded(self, rows: Array) -> Array:
         """Return the row counts rounded up to whole objects."""
-        return np.asarray(rows + -rows % self.unit)
+        return np.asarray(rows + -rows % self.object_rows)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Rows:
     @classmethod
     def create(cls, path: UPath, shape: tuple[int, ...], dtype: DTypeLike, layout: Layout) -> Self:
         shape = tuple(int(side) for side in shape)
-        shards = (layout.unit, *shape[1:]) if layout.unit > layout.chunk else None
+        shards = (layout.object_rows, *shape[1:]) if layout.object_rows > layout.chunk else None
         _create(path, shape, dtype, (layout.chunk, *shape[1:]), {"block": layout.block}, shards)
         return cls(path, shape, np.dtype(dtype), layout)
 
@@ -131,10 +131,10 @@ class Rows:
 
     def at(self, indices: Array) -> Array:
         """Return the rows at `indices`, which may be in any order and may repeat."""
-        pool, places = self.pool(indices)
+        pool, places = self.unique_rows(indices)
         return np.asarray(pool[places])
 
-    def pool(self, indices: Array) -> tuple[Array, Array]:
+    def unique_rows(self, indices: Array) -> tuple[Array, Array]:
         """Return the distinct rows at `indices`, and the position of each index among them."""
         wanted, places = distinct(indices)
         return self.take(wanted), places
@@ -154,14 +154,16 @@ class Rows:
 
         return read
 
-    def keeping_reader(self) -> Callable[[int, int], Array]:
+    def caching_reader(self) -> Callable[[int, int], Array]:
         """Return a reader that fetches each span once, and then answers from memory."""
         return cache(lambda start, stop: self[start:stop])
 
     def write(self, start: int, values: Array, order: Array | None = None) -> None:
         """Write ``values[order]`` in whole objects, so that two writers never share one."""
-        if start % self.layout.unit:
-            raise ValueError(f"row {start} does not start a chunk of {self.layout.unit} rows")
+        if start % self.layout.object_rows:
+            raise ValueError(
+                f"row {start} does not start a chunk of {self.layout.object_rows} rows"
+            )
         if start + (count := len(values if order is None else order)) > len(self):
             raise IndexError(f"{count} rows from {start} on do not fit {len(self)}")
         spans = spans_of(count, self.layout.chunk)
@@ -171,7 +173,7 @@ class Rows:
     @property
     def _chunks(self) -> Chunks:
         shape = self.layout.chunk, *self.shape[1:]
-        return Chunks(self.path, shape, self.dtype, self.layout.unit // self.layout.chunk)
+        return Chunks(self.path, shape, self.dtype, self.layout.object_rows // self.layout.chunk)
 
 
 class UnitRows(Rows):
@@ -232,7 +234,7 @@ def is_intact(path: UPath) -> bool:
     return True
 
 
-def all_whole(folder: UPath, sizes: dict[str, int]) -> bool:
+def all_complete(folder: UPath, sizes: dict[str, int]) -> bool:
     """Return whether the files' `sizes` show every chunk of the arrays below `folder` complete."""
     for name in arrays_among(sizes):
         with _checked(folder / name) as array:
@@ -270,7 +272,7 @@ def _create(
         chunk_key_encoding={"name": "default", "separator": "."},
         attributes=attributes,
     )
-    write_whole(path / _METADATA, files[_METADATA].to_bytes())
+    write_atomically(path / _METADATA, files[_METADATA].to_bytes())
 
 
 def _writable(path: UPath) -> Any:

@@ -59,7 +59,7 @@ def redact(text: object) -> str:
 
 
 @contextmanager
-def explaining(where: UPath | None = None) -> Iterator[None]:
+def explaining_store_errors(where: UPath | None = None) -> Iterator[None]:
     """Turn a store's failure, which is no bug, into a message that names the place."""
     try:
         yield
@@ -78,7 +78,7 @@ def read_bytes(path: UPath) -> bytes:
     return bytes(path.fs.cat_file(path.path))
 
 
-def write_whole(path: UPath, content: bytes) -> None:
+def write_atomically(path: UPath, content: bytes) -> None:
     """Write a file atomically, so that no reader sees a part of it."""
     _make_parent(path)
     if is_local(path):
@@ -140,7 +140,7 @@ def move_in(draft: Path, path: UPath) -> None:
 
 
 def write_json(path: UPath, value: object) -> None:
-    write_whole(path, json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
+    write_atomically(path, json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
 
 
 def read_json(path: UPath) -> Any:

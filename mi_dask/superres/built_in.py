@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from upath import UPath
 
-from mi_dask.caches import can_write, home_cache, spare_cache
+from mi_dask.caches import can_write, fallback_cache, home_cache
 from mi_dask.errors import InputError, RunError
 from mi_dask.inputs.listing import built_in_photographs
 from mi_dask.runtime.folder import stage_folders
@@ -33,7 +33,7 @@ def built_in_model(scale: int, method: str | None, threads: int, progress: Progr
             return model
         if not storage.is_local(cache) or can_write(Path(cache.path)):
             break
-    with storage.explaining(folder):
+    with storage.explaining_store_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):  # whoever comes second waits, and finds it done
             if not _stored(folder, method):
@@ -49,7 +49,7 @@ def _caches() -> Iterator[UPath]:
         yield storage.locate(chosen)
     if home := home_cache():
         yield UPath(home)
-    yield UPath(spare_cache())
+    yield UPath(fallback_cache())
 
 
 def _stored(folder: UPath, method: str | None) -> StoredModel | None:

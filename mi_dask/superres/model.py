@@ -16,8 +16,8 @@ from mi_dask.pixels.ranges import RangeRule, stored_rule
 from mi_dask.settings.sr import METHODS, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.store.holds import Hold
-from mi_dask.store.models import checking, load_metric, open_manifest, save_metric
-from mi_dask.store.records import load_record, save_record
+from mi_dask.store.models import load_metric, open_manifest, save_metric
+from mi_dask.store.records import load_record, reporting_damage, save_record
 from mi_dask.store.rows import Rows, load, save
 from mi_dask.store.storage import redact
 from mi_dask.superres.methods.cascade.canvas import block_size
@@ -58,7 +58,7 @@ class StoredModel:
             places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
             if not (method := METHODS[self.method]).searches:
                 return replace(load_cascade(self.scale, places), ensemble=method.ensemble)
-            with checking(self.folders[0]):
+            with reporting_damage(self.folders[0]):
                 rows = (hold.rows(self.folders[0], name) for name in (POINTS, PAYLOAD))
                 return load_examples(places[0], *rows)
 
@@ -83,7 +83,7 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
     if not folders and METHODS[known[0]].is_learned:
         raise DamagedError(redact(folder))
-    with checking(folder):
+    with reporting_damage(folder):
         rule = stored_rule(manifest.get("ranges", {}).get(known[0], "type"))
     return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold, rule)
 
@@ -95,7 +95,7 @@ def save_router(folder: UPath, router: Router) -> None:
 def load_router(folder: UPath) -> Router:
     """Read a layer's router and validate it, because the compiled loops check no bounds."""
     router = load_record(folder / _ROUTER, Router)
-    if not router.is_sound():
+    if not router.is_valid():
         raise DamagedError(redact(folder))
     return replace(router, tree=router.tree.aligned())
 
@@ -170,6 +170,6 @@ def load_examples(folder: UPath, points: Rows, payload: Rows) -> ExampleModel:
         load_metric(folder / "metric") if stored.metric else None,
         CellIndex(stored.centres, stored.bounds, points.forward_reader(), sign_invariant=True),
         predictor_for(load(folder / "regressors") if stored.regressors else None),
-        payload.pool,
+        payload.unique_rows,
         stored.flat,
     )

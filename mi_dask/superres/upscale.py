@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from upath import UPath
 
-from mi_dask.inputs.listing import BOOKS, folders_of, list_together
+from mi_dask.inputs.listing import RUN_SUBFOLDER, folders_of, list_together
 from mi_dask.pixels.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
@@ -59,7 +59,7 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
 
     inputs = [*folders_of(images.files), *(given.folders if given else ())]
     outputs = Step(execute, RUN, stages=[Estimate("outputs", memory=_TASK_BYTES, is_output=True)])
-    return Job(out / BOOKS, inputs, outputs, on_threads=True)
+    return Job(out / RUN_SUBFOLDER, inputs, outputs, on_threads=True)
 
 
 def _take_notes(
@@ -84,5 +84,5 @@ def _built_in(run: Run, scale: int, method: str, scratch: UPath) -> StoredModel:
     copies = tuple(scratch / folder.name for folder in model.folders)
     for folder, copy in zip(model.folders, copies, strict=True):
         for name in storage.file_sizes(folder):
-            storage.write_whole(copy / name, storage.read_bytes(folder / name))
+            storage.write_atomically(copy / name, storage.read_bytes(folder / name))
     return replace(model, folders=copies)

@@ -18,7 +18,7 @@ from mi_dask.runtime.progress import Progress
 from mi_dask.settings.fields import read_data_range
 from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, SCALES
 from mi_dask.superres.built_in import built_in_model
-from mi_dask.superres.methods.enlarging import Model, enlarge_picture, stored_as
+from mi_dask.superres.methods.enlarging import Model, cast_samples, enlarge_picture
 from mi_dask.superres.model import open_model
 
 _MOST_UNSTATED = 4  # channels; a longer last axis could well be the columns
@@ -194,7 +194,7 @@ def _enlarge_masked(
     bands = bands._replace(opaque=bands.opaque_in(dtype))
     bands = _measured(values, bands, type_range(dtype) if rule == "type" else rule)
     large = np.ma.masked_invalid(_enlarge(model, threads, values, bands), copy=False)
-    return np.ma.array(stored_as(large.filled(0), dtype), mask=large.mask)
+    return np.ma.array(cast_samples(large.filled(0), dtype), mask=large.mask)
 
 
 def _enlarge(model: Model, threads: int, picture: Array, bands: Bands) -> Array:

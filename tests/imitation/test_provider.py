@@ -37,7 +37,7 @@ def test_an_array_that_changes_after_it_was_hashed_is_not_stored(run, images, tm
 
 
 def test_an_image_that_changes_after_it_was_keyed_is_not_cached(run, images, tmp_path):
-    provider = FeatureProvider(run, images.only([1]), features := parse_features(["colour"]))
+    provider = FeatureProvider(run, images.subset([1]), features := parse_features(["colour"]))
     Image.new("L", (9, 9)).save(tmp_path / "images/1.png")
     with pytest.raises(InputError, match=r"1\.png changed during the run"):
         provider.prepare((features, ROWS[:1]))

@@ -65,7 +65,7 @@ def test_the_chunked_solver_equals_a_dense_solve(run, views, manifold, delivered
 
 def test_eigenfunctions_over_blocks_equal_those_in_memory(run, views):
     functions = fit_eigenfunctions(in_memory(SOURCE))
-    expected = functions.scatter(functions.share(SOURCE, TARGET))
+    expected = functions.scatter(functions.partial_sum(SOURCE, TARGET))
     found = sum_over_eigenfunctions(run, views).of(None, ALL)
     np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 

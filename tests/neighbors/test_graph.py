@@ -40,7 +40,7 @@ def test_an_answer_does_not_depend_on_the_other_queries():
 
     together = index.search(queries, 30, probes=1)
 
-    assert not len(together.gaps())  # although a cell holds about ten rows
+    assert not len(together.unfilled())  # although a cell holds about ten rows
     np.testing.assert_array_equal(together.indices[7:9], index.search(queries[7:9], 30, 1).indices)
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import re
 import sys
 from importlib import metadata
 
@@ -26,7 +25,7 @@ def test_a_missing_extra_is_named_with_its_install_command(extra, monkeypatch):
     module, use = NEEDS[extra]
     monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.delitem(sys.modules[fsspec.get_filesystem_class.__module__]._registry, "s3", False)
-    with pytest.raises(InputError, match=re.escape(f'pip install "mi-dask[{extra}]"')):
+    with pytest.raises(InputError, match=rf"pip install (?=.*file://).*\[{extra}\]"):
         use()
     assert extra in metadata.metadata("mi-dask").get_all("Provides-Extra")
 

@@ -67,13 +67,13 @@ def homeless(tmp_path, monkeypatch):
     (tmp_path / "file").touch()  # not even root can write below it
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path / "file")})
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    caches.spare_cache.cache_clear()
+    caches.fallback_cache.cache_clear()
     yield tmp_path / f"mi-dask-{os.geteuid()}"
-    caches.spare_cache.cache_clear()
+    caches.fallback_cache.cache_clear()
 
 
 def test_without_a_home_the_libraries_get_a_private_folder(homeless):
-    caches.house_libraries()
+    caches.redirect_library_caches()
     names = "NUMBA_CACHE_DIR", "MPLCONFIGDIR", "HF_HOME"
     assert {Path(os.environ[name]).parent for name in names} == {homeless}
     assert homeless.stat().st_mode & 0o777 == 0o700
@@ -88,5 +88,5 @@ def test_a_folder_that_a_stranger_could_fill_is_never_used(homeless, tmp_path, t
         (tmp_path / "other").rename(homeless).chmod(0o777)
         os.environ["HOME"] = str(homeless)
         assert caches.home_cache() is None
-    assert caches.spare_cache().resolve() != homeless.resolve()
-    assert caches.spare_cache().stat().st_mode & 0o777 == 0o700
+    assert caches.fallback_cache().resolve() != homeless.resolve()
+    assert caches.fallback_cache().stat().st_mode & 0o777 == 0o700

@@ -5,7 +5,7 @@ from upath import UPath
 
 from mi_dask import InputError
 from mi_dask.inputs.listing import ImageFile, ImageSet, list_images
-from mi_dask.ranking.datasets import DATA_SETS, Release
+from mi_dask.ranking.datasets import DATA_SETS, DatasetFiles
 from mi_dask.ranking.methods.accuracy import correctness
 
 
@@ -15,7 +15,7 @@ def named(names):
 
 def test_pubfig_reproduces_the_authors_accuracy(data):
     folder = data / "attributes/pubfig"
-    comparisons = DATA_SETS["pubfig"](Release(list_images(str(folder)), [UPath(folder)], 0))
+    comparisons = DATA_SETS["pubfig"](DatasetFiles(list_images(str(folder)), [UPath(folder)], 0))
     released = scipy.io.loadmat(folder / "data.mat", squeeze_me=True)
     (split,) = comparisons.splits
     accuracies = [
@@ -32,11 +32,11 @@ def test_pubfig_reproduces_the_authors_accuracy(data):
 def test_the_zappos_label_files(data):
     folder = data / "attributes/ut-zap50k"
     paths = scipy.io.loadmat(folder / "ut-zap50k-data/image-path.mat", squeeze_me=True)["imagepath"]
-    release = Release(
+    files = DatasetFiles(
         named("moved/" + path.rpartition("/")[2] for path in paths), [UPath(folder)], 0
     )
 
-    coarse, fine = DATA_SETS["zap50k-1"](release), DATA_SETS["zap50k-2"](release)
+    coarse, fine = DATA_SETS["zap50k-1"](files), DATA_SETS["zap50k-2"](files)
 
     assert [len(split.test["open"].ordered) for split in coarse.splits] == [300] * 10
     assert [1693, 20315] in coarse.train["open"].ordered.tolist()  # released from 1, as "more"
@@ -50,7 +50,7 @@ def test_the_zappos_label_files(data):
     assert len(hard.unseen_in(fine.train["open"]).ordered) == 1100
     assert [35860, 49884] in hard.ordered.tolist()  # released the other way round, as "less"
     with pytest.raises(InputError, match="images of zap50k-1 are not in"):
-        DATA_SETS["zap50k-1"](Release(named(["a.jpg"]), [UPath(folder)], 0))
+        DATA_SETS["zap50k-1"](DatasetFiles(named(["a.jpg"]), [UPath(folder)], 0))
 
 
 def test_the_lfw10_layout(tmp_path):
@@ -63,7 +63,7 @@ def test_the_lfw10_layout(tmp_path):
         scipy.io.savemat(tmp_path / f"annotations/Smile{side}.mat", content)
     images = named(["images/1.jpg", "images/10.jpg", "images/2.jpg"])
 
-    (split,) = DATA_SETS["lfw10"](Release(images, [UPath(tmp_path)], 0)).splits
+    (split,) = DATA_SETS["lfw10"](DatasetFiles(images, [UPath(tmp_path)], 0)).splits
 
     assert split.train["smile"].ordered.tolist() == [[0, 2], [2, 0]]
     assert split.train["smile"].similar.tolist() == [[0, 2]]

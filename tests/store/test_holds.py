@@ -39,7 +39,7 @@ READERS = {
 def copied(run, place):
     for name in storage.file_sizes(UPath(run)):
         if not name.startswith(("stages", "status")):
-            storage.write_whole(place / name, Path(run, name).read_bytes())
+            storage.write_atomically(place / name, Path(run, name).read_bytes())
     return place
 
 
@@ -52,7 +52,7 @@ def retrain(folder):
         copied_from, text = folder / "model" / name, text.replace(name, new)
         for file in storage.file_sizes(copied_from):
             content = storage.read_bytes(copied_from / file)
-            storage.write_whole(folder / "model" / new / file, content)
+            storage.write_atomically(folder / "model" / new / file, content)
     storage.remove(folder / "features.zarr")
     run.publish_model(json.loads(text)["job"], json.loads(text))
     run.drop_superseded()

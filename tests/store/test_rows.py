@@ -26,7 +26,7 @@ def rows():
 @given(st.lists(st.integers(0, 99), max_size=30))
 def test_any_rows_can_be_gathered(rows, indices):
     indices = np.array(indices, int)
-    pool, places = rows.pool(indices)
+    pool, places = rows.unique_rows(indices)
     np.testing.assert_array_equal(pool[places], VALUES[indices])
 
 

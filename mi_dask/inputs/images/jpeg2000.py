@@ -15,8 +15,8 @@ from mi_dask.inputs.images.page import (
     Content,
     Page,
     image_of,
+    read_content,
     upright_rgb,
-    whole,
     with_metadata,
 )
 from mi_dask.pixels.bands import Bands
@@ -29,7 +29,7 @@ _GREY, _CMYK = b"\0\0\0\x11", b"\0\0\0\x0c"
 
 def jpeg2000_pages(content: Content) -> Iterator[Page]:
     """Yield the file's one picture, which is decoded whole."""
-    data = whole(content)
+    data = read_content(content)
     boxes = (
         {b"jp2c": memoryview(data)} if data.startswith(_CODESTREAM) else _boxes(memoryview(data))
     )

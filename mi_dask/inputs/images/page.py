@@ -113,7 +113,7 @@ def opened(content: Content) -> BufferedReader | BytesIO:
     return content.open("rb") if isinstance(content, Path) else BytesIO(content)
 
 
-def whole(content: Content) -> bytes:
+def read_content(content: Content) -> bytes:
     return content.read_bytes() if isinstance(content, Path) else content
 
 

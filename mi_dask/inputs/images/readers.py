@@ -27,8 +27,8 @@ from mi_dask.inputs.images.page import (
     decoding,
     image_of,
     opened,
+    read_content,
     upright_rgb,
-    whole,
 )
 from mi_dask.inputs.images.signatures import START_BYTES, format_of
 from mi_dask.inputs.images.tiff_pages import tiff_pages
@@ -88,7 +88,7 @@ def _page(image: Any, name: str) -> Page:
 
 def _jpeg_pages(content: Content) -> Iterator[Page]:
     if jpeg.is_deep(content):  # libvips reads only 8 bits
-        yield _page(image_of(imagecodecs.jpeg8_decode(whole(content))), "jpeg")
+        yield _page(image_of(imagecodecs.jpeg8_decode(read_content(content))), "jpeg")
         return
     yield _page(_load(content, "jpeg"), "jpeg")
     for frame in jpeg.extra_pictures(content).frames:
@@ -104,7 +104,7 @@ def _libvips_pages(name: str, content: Content) -> Iterator[Page]:
     first = _load(content, name)
     count = check_pages(first.get("n-pages") if first.get_typeof("n-pages") else 1)
     check_size(first.width * first.height * count)
-    if name == "avif" and (codes := _COLOUR_CODES.search(whole(content), 0, _HEADER_BYTES)):
+    if name == "avif" and (codes := _COLOUR_CODES.search(read_content(content), 0, _HEADER_BYTES)):
         png.set_colour_codes(first := first.copy(), codes[1][0], codes[2][0])
     yield _page(first, name)
     if name == "avif":
@@ -118,18 +118,20 @@ def _libvips_pages(name: str, content: Content) -> Iterator[Page]:
 
 def _animation(content: Content, name: str, still: Page | None = None) -> Iterator[Page]:
     """Yield the frames of a PNG or an AVIF, which libvips cannot read."""
-    movie: Any = Image.open(BytesIO(whole(content)), formats=[name.upper()])
+    movie: Any = Image.open(BytesIO(read_content(content)), formats=[name.upper()])
     numbers = range(int(bool(movie.info.get("default_image"))), movie.n_frames)
     check_size(movie.width * movie.height * check_pages(len(numbers)))
     mode = ("L" if movie.mode in ("1", "L", "LA") else "RGB") + "A" * movie.has_transparency_data
     metadata = {ICC: movie.info.get("icc_profile"), XMP: movie.info.get("xmp")}
     metadata[EXIF] = movie.info.get("exif")
-    bits = 8 * still.dtype.itemsize if still else _avif_bits(whole(content))
+    bits = 8 * still.dtype.itemsize if still else _avif_bits(read_content(content))
 
     @cache
     def deep_frames() -> Any:
         """Decode all frames at their full depth, since Pillow keeps only 8 bits."""
-        frames = (imagecodecs.apng_decode if still else imagecodecs.avif_decode)(whole(content))
+        frames = (imagecodecs.apng_decode if still else imagecodecs.avif_decode)(
+            read_content(content)
+        )
         return frames.reshape(len(numbers), movie.height, movie.width, -1) << 16 - bits
 
     def decode(place: int) -> Any:
@@ -175,7 +177,7 @@ def _heic_pages(content: Content) -> Iterator[Page]:
             png.set_colour_codes(image, *codes)
         return image
 
-    pictures = list(pi_heif.open_heif(whole(content), convert_hdr_to_8bit=False))
+    pictures = list(pi_heif.open_heif(read_content(content), convert_hdr_to_8bit=False))
     check_pages(len(pictures))
     check_size(sum(picture.size[0] * picture.size[1] for picture in pictures))
     for picture in sorted(pictures, key=lambda picture: not picture.info["primary"]):

@@ -26,12 +26,12 @@ from mi_dask.inputs.images.page import (
     check_size,
     image_of,
     opened,
+    read_content,
     upright_rgb,
-    whole,
     with_metadata,
 )
 from mi_dask.inputs.images.tiff_samples import StoredSamples, no_data_of
-from mi_dask.numeric import Array, white_of
+from mi_dask.numeric import Array, white_level
 from mi_dask.pixels.bands import Bands
 
 _ORIENTATION, _XMP = 274, 700
@@ -197,7 +197,7 @@ class _Decoder:
         if self.alpha is not None and EXTRASAMPLE.ASSOCALPHA in ifd.extrasamples:
             image = _unassociated(image, image.bands - ifd.samplesperpixel + self.alpha, self.dtype)
         if self._mask:
-            opacity = (self._mask.image()[0] > 0) / 255 * white_of(self.dtype)
+            opacity = (self._mask.image()[0] > 0) / 255 * white_level(self.dtype)
             image = image.bandjoin(opacity.cast(image.format))
         image = with_metadata(image, self._metadata, self._space)
         image = image.copy(xres=self._resolution[0], yres=self._resolution[1])
@@ -209,7 +209,7 @@ class _Decoder:
         if ifd.photometric == PHOTOMETRIC.YCBCR and (
             ifd.compression not in _JPEG or ifd.planarconfig == 2
         ):  # tifffile leaves such colours as they are, and libtiff converts them
-            rgba = imagecodecs.tiff_decode(whole(self._content), index=ifd.index, asrgb=True)
+            rgba = imagecodecs.tiff_decode(read_content(self._content), index=ifd.index, asrgb=True)
             flipped = [(), (1,), (0, 1), (0,)][(self._orientation - 1) % 4]  # it never transposes
             return image_of(np.flip(rgba[..., :3], flipped))
         image = self._samples()
@@ -217,7 +217,7 @@ class _Decoder:
             first = looked_up(image[0], self.table)
             return first.bandjoin(image[1:].cast("uchar")) if image.bands > 1 else first
         if self._space == "lab":
-            white, signed = white_of(ifd.dtype), "char" if bits == 8 else "short"
+            white, signed = white_level(ifd.dtype), "char" if bits == 8 else "short"
             chroma = (image[1:3] >= (white + 1) // 2).ifthenelse(image[1:3] - white - 1, image[1:3])
             lab = (image[0] * (100 / white)).bandjoin(chroma.cast(signed) * (256 / (white + 1)))
             return lab.bandjoin(image[3:] * (255 / white)) if image.bands > 3 else lab
@@ -242,7 +242,7 @@ class _Decoder:
         if ifd.bitspersample <= 8 and not is_guess:
             return channel, None
         check_size(ifd.imagewidth * ifd.imagelength)
-        white, highest = white_of(ifd.dtype), self._samples()[channel].max()
+        white, highest = white_level(ifd.dtype), self._samples()[channel].max()
         if is_guess:
             return channel if highest == white else None, None
         if highest in (255, 1023, 4095, 16_383):
@@ -258,7 +258,7 @@ def looked_up(indices: Any, table: Array) -> Any:
 
 def _unassociated(image: Any, alpha: int, dtype: np.dtype[Any]) -> Any:
     opacity = image[alpha]
-    colours = (opacity > 0).ifthenelse(image[:alpha] * white_of(dtype) / opacity, 0)
+    colours = (opacity > 0).ifthenelse(image[:alpha] * white_level(dtype) / opacity, 0)
     return (colours + 0.5 * (dtype.kind != "f")).cast(image.format).bandjoin(image[alpha:])
 
 

@@ -15,7 +15,7 @@ from mi_dask.inputs.images.measuring import Measurer
 from mi_dask.inputs.images.page import ICC, Content, Page, decoding, with_metadata
 from mi_dask.inputs.images.readers import pages_of, pictures_in, reduced_jpeg
 from mi_dask.inputs.images.tiff_pages import looked_up
-from mi_dask.numeric import Array, white_of
+from mi_dask.numeric import Array, white_level
 from mi_dask.pixels.bands import Bands
 from mi_dask.pixels.luma import BLACK, LUMA, SPAN
 from mi_dask.pixels.ranges import LARGEST_SAMPLE, Range, RangeRule, type_range
@@ -57,7 +57,7 @@ def picture_of(content: Content, rule: RangeRule = "usual") -> Viewed:
         image = page.image
         if page.is_inverted and image.format in ("uchar", "ushort"):
             image = image[0].invert().bandjoin(image[1:]) if image.bands > 1 else image.invert()
-        white = white_of(page.dtype)
+        white = white_level(page.dtype)
         if page.field(ICC) and image.format in ("uchar", "ushort"):
             with suppress(pyvips.Error):  # like a browser, ignore a profile that does not fit
                 image = image.icc_transform("srgb", embedded=True, depth=white.bit_length())
@@ -106,7 +106,7 @@ def _displayed(page: Page) -> Page:
     if page.table is not None:
         image, dtype = looked_up(page.image[0], page.table), np.dtype(np.uint8)
     if alpha is not None:
-        opacity = page.image[alpha] * (white_of(dtype) / page.bands.opaque_in(page.dtype))
+        opacity = page.image[alpha] * (white_level(dtype) / page.bands.opaque_in(page.dtype))
         image = image.bandjoin(opacity.cast(image.format))
     return _showing(page, with_metadata(image, {}), dtype)
 

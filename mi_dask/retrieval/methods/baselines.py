@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.linear_model import ridge_regression
 
-from mi_dask.metric.teacher import Fold, Teacher, judge
+from mi_dask.metric.teacher import Fold, Teacher, cross_validate
 from mi_dask.numeric import Array, gram, principal_axes, unit_rows
 from mi_dask.retrieval.methods.triplets import lmnn, mlr, square_root
 
@@ -88,7 +88,7 @@ def fit_baseline(
         for (key, matrix), unit in product(learn(target[fold.known], fold.teacher), (True, False)):
             yield (key, unit), embed(target, matrix, unit)
 
-    scores = judge(folds, candidates)
+    scores = cross_validate(folds, candidates)
     (_, matrix), unit_length = max(
         product(learn(target, teacher), (True, False)),
         key=lambda candidate: scores.get((candidate[0][0], candidate[1]), 0),

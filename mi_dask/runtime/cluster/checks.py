@@ -12,7 +12,7 @@ from upath import UPath
 
 from mi_dask.errors import RunError
 from mi_dask.source import source_digest
-from mi_dask.store.storage import explaining, read_json, redact
+from mi_dask.store.storage import explaining_store_errors, read_json, redact
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -104,14 +104,14 @@ def check_here(requirements: Requirements) -> None:
                 f"it has {name} {own.get(name)}, and the client {wanted}. Install the same on "
                 "both, and restart the workers."
             )
-    with explaining(requirements.status.parent):
+    with explaining_store_errors(requirements.status.parent):
         if (read_json(requirements.status) or {}).get("job") != requirements.job:
             raise RunError(
                 f"it cannot see {redact(requirements.status.parent)}. "
                 "Give --out a folder or URL that all machines share."
             )
     for path in requirements.inputs:
-        with explaining(path):
+        with explaining_store_errors(path):
             if not path.exists():
                 raise RunError(
                     f"it cannot see {redact(path)}. Put the inputs where all machines can."

@@ -23,7 +23,7 @@ from mi_dask.errors import DamagedError, RunError
 from mi_dask.runtime.cluster.checks import Requirements, check_here
 from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import fold_in_groups
-from mi_dask.store.storage import explaining
+from mi_dask.store.storage import explaining_store_errors
 
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function")
@@ -147,7 +147,7 @@ def _perform(
     try:
         if requirements:
             check_here(requirements)
-        with explaining(requirements.status.parent if requirements else None):
+        with explaining_store_errors(requirements.status.parent if requirements else None):
             return call(function)
     except DamagedError:
         raise

@@ -56,7 +56,7 @@ def layer_steps(
     sampler, scale = Step(PatchSampler.of, planes, degradation, patches, seed), degradation.scale
     steps: list[Step[Stage]] = []
     for depth in range(count):
-        design, outputs = fitting.design_of(depth), padded(block_size(scale))
+        design, outputs = fitting.layer_config(depth), padded(block_size(scale))
         leaves, taps = math.prod(design.tree_shape(patches)), len(fitting.taps_of(design, scale)[0])
         weights, sums = 4 * leaves * taps * outputs, 4 * leaves * taps * (taps + outputs)
         memory = depth * weights + 2 * sums + _BATCH_BYTES * scale**2
@@ -95,7 +95,7 @@ def _shard_count(patches: int) -> int:
 def _build(run: Run, sampler: PatchSampler, earlier: Sequence[UPath], folder: UPath) -> Facts:
     depth, scale = len(earlier), sampler.degradation.scale
     work, name = _Work(folder, earlier, scale), f"layer {depth + 1}"
-    shape = fitting.design_of(depth).tree_shape(min(sampler.patches, sampler.available))
+    shape = fitting.layer_config(depth).tree_shape(min(sampler.patches, sampler.available))
     pilot = sampler.part(min(sampler.patches, _PILOT_PATCHES), depth, _PILOT)
     run.tasks.call(f"{name}: growing its tree", partial(_grow, work, pilot, shape))
 
@@ -130,7 +130,7 @@ def _grow(work: _Work, pilot: PatchSampler, shape: tuple[int, int]) -> None:
     batches = pilot.training_batches(load_cascade(work.scale, work.earlier))
     fraction = min(1, fitting.sample_size(shape) / pilot.patches)
     rng = random_stream(pilot.stream[0], "tree", len(work.earlier))
-    design = fitting.design_of(len(work.earlier))
+    design = fitting.layer_config(len(work.earlier))
     save_router(work.folder, fitting.fit_router(batches, fraction, design, shape, rng))
 
 

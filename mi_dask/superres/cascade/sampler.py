@@ -85,9 +85,9 @@ class PatchSampler:
                 held += pairs[-1][1].size
             larges, smalls = zip(*pairs, strict=True)
             canvas = earlier.canvas_of(smalls)
-            misses = canvas.holding(larges).cells
-            misses -= canvas.cells
-            yield TrainingBatch(canvas, misses, canvas.starts()[:left])
+            residuals = canvas.with_enlargements(larges).cells
+            residuals -= canvas.cells
+            yield TrainingBatch(canvas, residuals, canvas.starts()[:left])
             left -= min(left, held)
 
     def _views(self) -> Iterator[tuple[Array, Array]]:

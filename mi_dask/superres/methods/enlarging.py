@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mi_dask.numeric import Array, white_of
-from mi_dask.pixels.bands import Bands, bled
+from mi_dask.numeric import Array, white_level
+from mi_dask.pixels.bands import Bands, bleed_colours
 from mi_dask.pixels.luma import BLACK, LUMA, SPAN
 from mi_dask.pixels.ranges import Range, type_range
 from mi_dask.superres.methods.cascade import loops
@@ -70,9 +70,11 @@ def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
     for group, extent in zip(groups, bands.ranges or repeat(type_range(tile.dtype)), strict=False):
         values = _above_black(known[..., group], extent)
         if holes is not None:
-            values = np.where(holes[..., group], bled(values, 1.0 - holes[..., group]), values)
+            values = np.where(
+                holes[..., group], bleed_colours(values, 1.0 - holes[..., group]), values
+            )
         if opacity is not None and group.start < bands.alpha:
-            values = bled(values, opacity)
+            values = bleed_colours(values, opacity)
         parts[group.start] = _restore(
             model, values.astype(np.float32, copy=False), extent, tile.dtype
         )
@@ -118,17 +120,17 @@ def _restore(model: Model, values: Array, extent: Range, dtype: np.dtype[Any]) -
     large = large.astype(np.result_type(dtype, np.float32), copy=False)
     large *= extent.span
     large += extent.low
-    return stored_as(large, dtype)
+    return cast_samples(large, dtype)
 
 
 def _interpolate_alpha(opacity: Array, scale: int, bands: Bands, dtype: np.dtype[Any]) -> Array:
     height, width, _ = opacity.shape
     flat = np.zeros((height * scale, width * scale), np.float32)
     large = _paint(opacity, flat[:height, :width], flat, flat.dtype)
-    return stored_as(large.clip(0, bands.opaque_in(dtype)), dtype)
+    return cast_samples(large.clip(0, bands.opaque_in(dtype)), dtype)
 
 
-def stored_as(values: Array, dtype: np.dtype[Any]) -> Array:
+def cast_samples(values: Array, dtype: np.dtype[Any]) -> Array:
     """Round and clip `values` to the sample type `dtype`."""
     if dtype.kind == "f":
         largest = np.finfo(dtype).max
@@ -156,7 +158,7 @@ def _enlarge_luma(model: Model, colours: Array, white: float) -> tuple[Array, Ar
 
 def _paint(values: Array, luma: Array, detail: Array, dtype: np.dtype[Any]) -> Array:
     large = np.empty((*detail.shape, values.shape[2]), dtype)
-    limits = (-np.inf, np.inf, 0.0) if dtype.kind == "f" else (0.0, float(white_of(dtype)), 0.5)
+    limits = (-np.inf, np.inf, 0.0) if dtype.kind == "f" else (0.0, float(white_level(dtype)), 0.5)
     scale = len(detail) // len(luma)
     loops.paint(*cubic_filter(values - luma[..., None], scale), detail, limits, large)
     return large

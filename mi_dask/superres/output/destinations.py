@@ -12,13 +12,13 @@ from typing import Any
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
-from mi_dask.inputs.listing import BOOKS, ImageFile
+from mi_dask.inputs.listing import ImageFile
 from mi_dask.inputs.names import folded
 from mi_dask.store import storage
 from mi_dask.superres.output.encoding import FORMATS, SUBSTITUTES, format_named
 from mi_dask.superres.output.sidecars import Sidecars
 
-_RECEIPTS = f"{BOOKS}/receipts"
+_RECEIPTS = f"{RUN_SUBFOLDER}/receipts"
 _CLASHES_SHOWN = 5
 
 

@@ -17,7 +17,7 @@ from mi_dask.errors import UnreadableError
 from mi_dask.inputs.images.page import EXIF, Page
 from mi_dask.inputs.images.readers import pages_of
 from mi_dask.inputs.images.tiff_pages import has_associated_alpha
-from mi_dask.numeric import Array, white_of
+from mi_dask.numeric import Array, white_level
 from mi_dask.superres.output import exif
 from mi_dask.superres.output.tiff_tags import tags_of
 
@@ -109,7 +109,7 @@ def _meaning(page: Page, channels: int) -> dict[str, Any]:
 
 def _associated(samples: Array, alpha: int) -> Array:
     result = samples.copy()
-    colours = samples[..., :alpha] * (samples[..., [alpha]] / white_of(samples.dtype))
+    colours = samples[..., :alpha] * (samples[..., [alpha]] / white_level(samples.dtype))
     result[..., :alpha] = colours if samples.dtype.kind == "f" else np.rint(colours)
     return result
 

@@ -27,7 +27,7 @@ def batch_of(model, seeds):
     larges = [scene(seed) / np.float32(255) for seed in seeds]
     canvas = model.canvas_of([shrink(large, model.scale) for large in larges])
     return fitting.TrainingBatch(
-        canvas, canvas.holding(larges).cells - canvas.cells, canvas.starts()
+        canvas, canvas.with_enlargements(larges).cells - canvas.cells, canvas.starts()
     )
 
 
@@ -35,7 +35,7 @@ def trained(scale, depth, shape=(5, 3)):
     model, rng = Cascade(scale), np.random.default_rng(0)
     for number in range(depth):
         training_batches = [batch_of(model, range(8))]
-        router = fitting.fit_router(training_batches, 0.5, fitting.design_of(number), shape, rng)
+        router = fitting.fit_router(training_batches, 0.5, fitting.layer_config(number), shape, rng)
         sums = fitting.normal_equations(training_batches, router, scale).astype(float)
         branches = sums.reshape(-1, shape[1], *sums.shape[1:])
         layer = Layer(router, np.concatenate([fitting.solve_branch(b) for b in branches]), 1)
@@ -70,7 +70,7 @@ def test_without_layers_it_is_the_protocols_bicubic(scale, shape):
 def test_patches_go_to_their_nearest_leaf(shape):
     batch = batch_of(Cascade(3), range(8))
     rng = np.random.default_rng(0)
-    router = fitting.fit_router([batch], 1, fitting.design_of(1), shape, rng)
+    router = fitting.fit_router([batch], 1, fitting.layer_config(1), shape, rng)
     starts, bounds, taps = router.sort(batch.canvas, batch.starts)
     tree, leaves = router.tree, np.repeat(np.arange(len(router.tree)), np.diff(bounds))
 

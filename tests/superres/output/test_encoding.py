@@ -12,13 +12,13 @@ from support import scene
 
 from mi_dask import Upscaler
 from mi_dask.inputs.images.readers import pages_of
-from mi_dask.numeric import white_of
+from mi_dask.numeric import white_level
 
 RGB = np.dstack([scene(seed, (24, 16)) for seed in range(3)])
 
 
 def on_white(page):
-    values = np.concatenate(list(page.strips())) / white_of(page.dtype)
+    values = np.concatenate(list(page.strips())) / white_level(page.dtype)
     return 1 - (1 - values[..., :-1]) * values[..., -1:] if page.bands.has_alpha else values
 
 

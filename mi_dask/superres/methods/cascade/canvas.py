@@ -42,7 +42,7 @@ class Canvas:
             loops.interpolate(padded, taps, weights, cells, int(canvas.offsets(top, MARGIN, 0)))
         return canvas.mirrored()
 
-    def holding(self, larges: Sequence[Array]) -> Self:
+    def with_enlargements(self, larges: Sequence[Array]) -> Self:
         """Return a canvas of the same small images, with these 2-D enlargements."""
         cells, scale = self.cells.copy(), self.scale
         for large, (top, height, width) in zip(larges, self.boxes, strict=True):

@@ -25,7 +25,7 @@ _RIDGE = 0.1  # in patches of the leaf's own contrast
 _LONGEST_STEP = 2.0
 
 
-class Design(NamedTuple):
+class LayerConfig(NamedTuple):
     """The hyperparameters of a layer. Distances are in small pixels from a patch's middle."""
 
     small_radius: float  # of the small pixels that a regressor sees
@@ -43,14 +43,14 @@ class Design(NamedTuple):
         return 1 << (doublings + 1) // 2, 1 << doublings // 2
 
 
-def design_of(depth: int) -> Design:
+def layer_config(depth: int) -> LayerConfig:
     """Return the hyperparameters of the layer at `depth`, chosen on images held out of T91.
 
     The first layer has only the small image to go by.
     """
     if depth == 0:
-        return Design(3.2, 0, 0.9, 18, 0.6, 0, 1.5, 4096)
-    return Design(2.3, 2.05, 1.0, 30, 0.4, 2, 0.75, 1024)
+        return LayerConfig(3.2, 0, 0.9, 18, 0.6, 0, 1.5, 4096)
+    return LayerConfig(2.3, 2.05, 1.0, 30, 0.4, 2, 0.75, 1024)
 
 
 class TrainingBatch(NamedTuple):
@@ -61,7 +61,7 @@ class TrainingBatch(NamedTuple):
     starts: Array  # (patches,) the flat index of each training patch
 
 
-def taps_of(design: Design, scale: int) -> tuple[Array, Array]:
+def taps_of(config: LayerConfig, scale: int) -> tuple[Array, Array]:
     """Return the values that a regressor sees, with the middle small pixel first.
 
     Returns
@@ -80,7 +80,7 @@ def taps_of(design: Design, scale: int) -> tuple[Array, Array]:
     distances = np.hypot(*(taps[:, :2] + shifts).T)
     on_lattice = ((taps[:, :2] * scale + within).sum(axis=1) % 2 == 1) | (distances < 2.3 / scale)
     is_seen = np.where(
-        is_small, distances < design.small_radius, on_lattice & (distances < design.large_radius)
+        is_small, distances < config.small_radius, on_lattice & (distances < config.large_radius)
     )
     kept = np.flatnonzero(is_seen)
     kept = kept[np.argsort(~is_small[kept] | (distances[kept] > 0), kind="stable")]
@@ -95,14 +95,14 @@ def sample_size(shape: tuple[int, int]) -> int:
 def fit_router(
     batches: Iterable[TrainingBatch],
     fraction: float,
-    design: Design,
+    config: LayerConfig,
     shape: tuple[int, int],
     rng: np.random.Generator,
 ) -> Router:
     """Fit the tree of a layer to a `fraction` of the batches' patches, drawn by their error."""
     samples = []
     for canvas, residuals, starts in batches:
-        taps, distances = taps_of(design, canvas.scale)
+        taps, distances = taps_of(config, canvas.scale)
         errors = ndimage.uniform_filter(np.einsum("yxc,yxc->yx", residuals, residuals), PATCH)
         errors = np.abs(errors.ravel()[starts // residuals.shape[2]], dtype=float)
         weights = errors**_ERROR_EXPONENT + 1e-30
@@ -112,9 +112,9 @@ def fit_router(
     patches = patches[np.ptp(patches, axis=1) > 1e-6 * np.abs(patches[:, 0])]
     if not len(patches):
         raise InputError("the training images are blank. Give --train images with some detail.")
-    emphasis = np.exp(-((distances / design.focus) ** 2) / 2)
-    projection = fit_projection(patches, emphasis, design.width, design.whitening)
-    return Router(taps, fit_tree(patches, projection, design.contrast_weight, shape, rng))
+    emphasis = np.exp(-((distances / config.focus) ** 2) / 2)
+    projection = fit_projection(patches, emphasis, config.width, config.whitening)
+    return Router(taps, fit_tree(patches, projection, config.contrast_weight, shape, rng))
 
 
 def sums_shape(router: Router, scale: int) -> tuple[int, int]:

@@ -20,13 +20,13 @@ class Router:
     taps: Array  # each one's row and column from the patch's middle cell, and its channel
     tree: Tree
 
-    def is_sound(self) -> bool:
+    def is_valid(self) -> bool:
         """Return whether its indices stay inside its own arrays and a canvas's margin."""
         is_table = self.taps.dtype.kind == "i" and self.taps.shape[1:] == (3,) and self.taps.size
         if not is_table or self.taps[:, 2].min() < 0:
             return False
         is_near = -TAP_REACH <= self.taps[:, :2].min() <= self.taps[:, :2].max() <= TAP_REACH
-        return bool(is_near) and self.tree.is_sound(len(self.taps))
+        return bool(is_near) and self.tree.is_valid(len(self.taps))
 
     def sort(self, canvas: Canvas, starts: Array) -> tuple[Array, Array, Array]:
         """Return `starts` (n,) sorted by leaf, the leaves' bounds in that, and the flat taps."""

@@ -27,7 +27,7 @@ class Tree:
     def __len__(self) -> int:
         return len(self.branches) * self.leaves_each
 
-    def is_sound(self, taps: int) -> bool:
+    def is_valid(self, taps: int) -> bool:
         """Return whether its arrays have the shapes that the compiled loops rely on."""
         count = len(self.branches)
         shapes = self.projection.shape, self.trunk.shape, self.branches.shape

@@ -1,7 +1,7 @@
 """Bringing each task the rows that it wants from all over an array.
 
 Fetched directly, a few rows cost a whole chunk, and every task ends up reading most of the array.
-So tasks write orders, each block fills those for its own rows, and the rows are sorted by task.
+So tasks write requests, each block answers those for its own rows, and the rows are sorted by task.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,36 +24,38 @@ def gather(
     most: int,
     scratch: UPath,
 ) -> list[Fetched]:
-    """A parcel for each wish, which gives at `most` so many ascending row numbers."""
+    """Return, for each request of at `most` so many ascending rows, a function that reads them."""
     blocks, layout = arrays[0].blocks(), arrays[0].layout
-    roomy = Layout(16 * layout.block, 16 * layout.chunk)  # an order is two numbers
+    roomy = Layout(16 * layout.block, 16 * layout.chunk)  # a request is two numbers
     room = np.full(len(requests), most)
-    orders = Spills.create(scratch / "orders", [((2,), np.int32)], room, len(blocks), roomy)
-    tasks.map("ordering rows", partial(_order, orders, layout.block), list(enumerate(requests)))
+    requested = Spills.create(scratch / "requests", [((2,), np.int32)], room, len(blocks), roomy)
+    tasks.map(
+        "requesting rows", partial(_request, requested, layout.block), list(enumerate(requests))
+    )
 
-    orders = orders.merged(tasks, "ordering rows", 2 * FAN_IN)
-    work = list(enumerate(zip(blocks, orders.by_key(), strict=True)))
+    requested = requested.merged(tasks, "requesting rows", 2 * FAN_IN)
+    work = list(enumerate(zip(blocks, requested.by_key(), strict=True)))
     room = np.array([size_of(spans) for _, (_, spans) in work])
     kinds = [kind_of(array) for array in arrays]
-    filled = Spills.create(scratch / "filled", kinds, room, len(requests), layout)
-    tasks.map("delivering rows", partial(_fill, arrays, orders, filled), work)
+    answers = Spills.create(scratch / "answers", kinds, room, len(requests), layout)
+    tasks.map("gathering rows", partial(_answer, arrays, requested, answers), work)
 
-    filled = filled.merged(tasks, "delivering rows", 2 * FAN_IN)
-    return [partial(filled.read, spans) for spans in filled.by_key()]
+    answers = answers.merged(tasks, "gathering rows", 2 * FAN_IN)
+    return [partial(answers.read, spans) for spans in answers.by_key()]
 
 
-def _order(orders: Spills, block_rows: int, work: tuple[int, Callable[[], Array]]) -> None:
+def _request(requested: Spills, block_rows: int, work: tuple[int, Callable[[], Array]]) -> None:
     number, wanted = work[0], work[1]()
     entries = np.column_stack([wanted, np.full_like(wanted, number)])
-    orders.write(number, wanted // block_rows, [entries])
+    requested.write(number, wanted // block_rows, [entries])
 
 
-def _fill(
+def _answer(
     arrays: Sequence[Rows],
-    orders: Spills,
-    filled: Spills,
+    requested: Spills,
+    answers: Spills,
     work: tuple[int, tuple[slice, list[slice]]],
 ) -> None:
     number, (block, spans) = work
-    wanted, task_ids = orders.read(spans)[0].T
-    filled.write(number, task_ids, [array[block] for array in arrays], wanted - block.start)
+    wanted, task_ids = requested.read(spans)[0].T
+    answers.write(number, task_ids, [array[block] for array in arrays], wanted - block.start)

@@ -1,8 +1,8 @@
 """Sorting rows by a key, through the store.
 
-Each task writes a *run*: its own rows in the order of their keys. Reading a key's rows from every
-run would take tasks x tasks reads, so many runs are first merged into few, as in an external sort.
-Runs are stored in shards of a block each, because a store takes far fewer writes than bytes.
+Each task writes a *spill*: its own rows in the order of their keys. Reading a key's rows from every
+spill would take tasks x tasks reads, so the spills are first merged, as in an external sort.
+Spills are stored in shards of a block each, because a store takes far fewer writes than bytes.
 """
 
 import math
@@ -26,22 +26,22 @@ _Item = TypeVar("_Item")
 Producer = Callable[[_Item], tuple[Array, Sequence[Array]]]
 Kind = tuple[tuple[int, ...], Any]  # of a column: a row's shape, and its type
 
-FAN_IN = 64  # runs that a task reads from
-_CHUNKS_IN_A_SHARD = 256  # so that a task which reads from many runs fetches little else
+FAN_IN = 64  # spills that a task reads from
+_CHUNKS_IN_A_SHARD = 256  # so that a task which reads from many spills fetches little else
 
 
 @dataclass(frozen=True)
 class Spills:
     folder: UPath
     columns: Sequence[Rows]
-    starts: Array  # of each run in the columns
-    bounds: Rows  # (runs, keys + 1) where each key's rows begin in a run
+    starts: Array  # of each spill in the columns
+    bounds: Rows  # (spills, keys + 1) where each key's rows begin in a spill
 
     @classmethod
     def create(
         cls, folder: UPath, kinds: Sequence[Kind], room: Array, keys: int, layout: Layout
     ) -> Self:
-        """With `room` for so many rows in each run."""
+        """Make empty spills, each with `room` for so many rows."""
         layout = Layout(layout.block, max(layout.block // _CHUNKS_IN_A_SHARD, 1), sharded=True)
         ends = np.cumsum(layout.padded(room))
         columns = [
@@ -52,21 +52,24 @@ class Spills:
         return cls(folder, columns, ends - layout.padded(room), bounds)
 
     def write(
-        self, run: int, keys: Array, values: Sequence[Array], rows: Array | None = None
+        self, spill: int, keys: Array, values: Sequence[Array], rows: Array | None = None
     ) -> None:
-        """Each key goes with one of the `rows` of the values, by default with each in turn."""
+        """Write one spill. Each key goes with one of the values' `rows`, by default each in turn."""
         order, bounds = group(keys, self.bounds.shape[1] - 1)
         order = order if rows is None else rows[order]
-        if run + 1 < len(self.starts) and self.starts[run] + len(order) > self.starts[run + 1]:
-            raise IndexError(f"run {run} has no room for {len(order)} rows")
+        if (
+            spill + 1 < len(self.starts)
+            and self.starts[spill] + len(order) > self.starts[spill + 1]
+        ):
+            raise IndexError(f"spill {spill} has no room for {len(order)} rows")
         for column, own in zip(self.columns, values, strict=True):
-            column.write(self.starts[run], own, order)
-        self.bounds.write(run, bounds[None])
+            column.write(self.starts[spill], own, order)
+        self.bounds.write(spill, bounds[None])
 
     def merged(self, tasks: Tasks, label: str, most: int, outputs: Sequence[Rows] = ()) -> "Spills":
-        """At most so many runs. Rows with one key keep their order. These runs are deleted.
+        """Merge these spills into at `most` so many, and delete them. The sort is stable.
 
-        A single run may go to `outputs`.
+        A single spill may go to `outputs`.
         """
         excess = len(self.starts) / most
         if excess <= 1 and not outputs:
@@ -80,8 +83,8 @@ class Spills:
         fewer = Spills.create(folder, kinds, sizes, self.bounds.shape[1] - 1, layout)
         fewer = Spills(folder, fewer.columns or outputs, fewer.starts, fewer.bounds)
         work = [
-            (number, runs, span)
-            for number, (runs, size) in enumerate(zip(groups, sizes, strict=True))
+            (number, spills, span)
+            for number, (spills, size) in enumerate(zip(groups, sizes, strict=True))
             for span in spans_of(size, layout.block) or [slice(0, 0)]
         ]
         tasks.map(f"{label}, sorting", partial(self._merge_into, fewer), work)
@@ -90,27 +93,27 @@ class Spills:
         return fewer if is_last else fewer.merged(tasks, label, most, outputs)
 
     def by_key(self) -> list[list[slice]]:
-        """Each key's spans of the columns."""
+        """Return each key's spans of the columns."""
         places = self.starts[:, None] + self.bounds[:]
         return [_spans(a, b) for a, b in zip(places.T, places.T[1:], strict=False)]
 
     def read(self, spans: list[slice]) -> list[Array]:
         return [column.join(spans) for column in self.columns]
 
-    def _size(self, runs: slice) -> float:
-        return float(self.bounds[runs][:, -1].sum())
+    def _size(self, spills: slice) -> float:
+        return float(self.bounds[spills][:, -1].sum())
 
     def _merge_into(self, fewer: "Spills", work: tuple[int, slice, slice]) -> None:
-        """Write a `span` of the run that some `runs` make together."""
-        number, runs, span = work
-        bounds = self.bounds[runs]
+        """Write a `span` of the spill that some `spills` make together."""
+        number, spills, span = work
+        bounds = self.bounds[spills]
         if span.start == 0:
             fewer.bounds.write(number, bounds.sum(axis=0)[None])
-        counts = np.diff(bounds, axis=1)  # (runs, keys)
+        counts = np.diff(bounds, axis=1)  # (spills, keys)
         places = bounds.sum(axis=0)[:-1] + np.cumsum(counts, axis=0) - counts
         before, through = (np.clip(row - places, 0, counts) for row in (span.start, span.stop))
         keys = np.concatenate([np.arange(counts.shape[1]).repeat(own) for own in through - before])
-        spans = _spans(*(self.starts[runs] + taken.sum(axis=1) for taken in (before, through)))
+        spans = _spans(*(self.starts[spills] + taken.sum(axis=1) for taken in (before, through)))
         order = group(keys, counts.shape[1])[0]
         for column, output in zip(self.columns, fewer.columns, strict=True):
             output.write(fewer.starts[number] + span.start, column.join(spans), order)
@@ -138,15 +141,15 @@ def write_by_cell(
     There is one of `items` for each block.
     """
     room = np.array([size_of([block]) for block in outputs[0].blocks()])
-    runs = Spills.create(
-        scratch / "runs", list(map(kind_of, outputs)), room, cells, outputs[0].layout
+    spills = Spills.create(
+        scratch / "spills", list(map(kind_of, outputs)), room, cells, outputs[0].layout
     )
-    tasks.map(label, partial(_write_run, produce, runs), list(enumerate(items)))
-    return np.asarray(runs.merged(tasks, label, 1, outputs).bounds[0:1][0])
+    tasks.map(label, partial(_write_spill, produce, spills), list(enumerate(items)))
+    return np.asarray(spills.merged(tasks, label, 1, outputs).bounds[0:1][0])
 
 
-def _write_run(produce: Producer[_Item], runs: Spills, work: tuple[int, _Item]) -> None:
-    runs.write(work[0], *produce(work[1]))
+def _write_spill(produce: Producer[_Item], spills: Spills, work: tuple[int, _Item]) -> None:
+    spills.write(work[0], *produce(work[1]))
 
 
 def _spans(starts: Array, stops: Array) -> list[slice]:

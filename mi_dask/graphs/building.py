@@ -51,7 +51,7 @@ class Graph:
         return {key: value for key, value in self.stage.facts.items() if key != "mean_squared"}
 
     def mean_squared(self, k: int) -> float:
-        """The mean squared distance to the `k` nearest."""
+        """Return the mean squared distance to the `k` nearest neighbours."""
         return float(np.mean(self.stage.facts["mean_squared"][:k]))
 
 
@@ -183,7 +183,7 @@ def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: U
 def _plan(
     rows: Rows, part_rows: int, pilot: _Pilot, effort: int, seed: int, settle: bool
 ) -> Facts | None:
-    """As plain values, which the journal keeps: another processor might plan otherwise."""
+    """Plan the search in plain values, which the journal keeps, since processors round apart."""
     (pool,) = pilot.rows()
     partition = plan_partition(
         lambda count: pool[pilot.random[:count]],

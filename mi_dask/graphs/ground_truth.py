@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
 
 def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
-    """One sample to plan by, and another to judge by."""
+    """Return two samples with exact neighbours: one to plan by, and one to measure recall on."""
     rng = random_stream(run.seed, "recall")
     pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
     both = np.union1d(pilot, check)

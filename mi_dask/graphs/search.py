@@ -66,7 +66,7 @@ def search_exactly(tasks: Tasks, search: Search) -> Array:
 def search_in_parts(
     tasks: Tasks, search: Search, partition: Partition, scratch: UPath
 ) -> tuple[Array, float]:
-    """The same by an approximate backend. Also returns the mean number of copies of a row."""
+    """Search overlapping parts approximately, and also return the mean copies of a row."""
     rows, layout, blocks = search.rows, search.rows.layout, search.rows.blocks()
     room = np.array([size_of([block]) * partition.most_copies for block in blocks])
     kinds: list[Kind] = [kind_of(rows), ((), np.int32)]

@@ -197,7 +197,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
 
 def _check_finite(name: str, values: ArrayLike) -> None:
-    """scikit-learn refuses these too, but does not say where they are."""
+    """Refuse values that are not finite. Unlike scikit-learn, say where they are."""
     rows = np.asarray(values)
     if rows.dtype.kind == "f" and len(bad := np.argwhere(~np.isfinite(np.atleast_1d(rows)))):
         raise InputError(f"row {bad[0, 0]} of {name} holds NaN or infinity. Remove or fill it.")

@@ -74,7 +74,7 @@ def keys_of(run: Run, files: Sequence[ImageFile]) -> list[str]:
 
 
 def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
-    """Also makes the recipe ready: fetches its network, or learns its codebook."""
+    """Open a feature's cache, after fetching its network or learning its codebook."""
     if recipe.words and recipe.codebook is None:
         recipe = replace(recipe, codebook=_codebook(run, recipe.words))
     digest, width, name = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
@@ -175,7 +175,7 @@ def _home(run: Run) -> UPath:
 
 
 def _codebook(run: Run, words: int) -> Array:
-    """From the built-in photographs, so that no collection, and no test image, changes it."""
+    """Learn a codebook from the built-in photographs, so that no collection changes it."""
 
     def build(folder: UPath) -> Facts:
         save(folder / "words", run.tasks.call("learning visual words", partial(_learn, words)))

@@ -1,6 +1,7 @@
 """Noticing that images were edited after a run of `mi-dask features` described them.
 
-A stamp is a file's version and its content's digest. The first spares reading an untouched file.
+A version pairs what the store says of a file with a digest of its content. The first spares
+reading an untouched file.
 """
 
 from collections.abc import Sequence
@@ -18,13 +19,13 @@ from mi_dask.store.storage import read_json
 
 
 def file_versions_of(run: Run, files: Sequence[tuple[ImageFile, FileVersion]]) -> list[FileVersion]:
-    """Given any earlier ones. None for a file that has gone, or that the workers cannot see."""
+    """Update the files' earlier versions. A file that the workers cannot see gets None."""
     found = run.tasks.map("checking images", _file_versions, batches(files, 1024))
-    return [stamp for batch in found for stamp in batch]
+    return [version for batch in found for version in batch]
 
 
 def stored_file_versions(run: Run) -> dict[str, FileVersion]:
-    """Those of the last extraction into this run folder, by path."""
+    """Return the versions that the run's last extraction saw, by path."""
     folder = run.folder / "model" / str(run.stored_model().get("folder"))
     with suppress(DamagedError):
         paths, file_versions = load_names(folder)[1], read_json(folder / FILE_VERSIONS)
@@ -46,7 +47,7 @@ def refuse_edited(run: Run, collection: Collection, features: Sequence[Feature])
 
 
 def _file_versions(files: Sequence[tuple[ImageFile, FileVersion]]) -> list[FileVersion]:
-    def stamp(file: ImageFile, old: FileVersion) -> FileVersion:
+    def version_of(file: ImageFile, old: FileVersion) -> FileVersion:
         with suppress(FileNotFoundError, NotADirectoryError, UnreadableError):
             version = fingerprint(file.version())
             if old and old[0] == version:
@@ -54,4 +55,4 @@ def _file_versions(files: Sequence[tuple[ImageFile, FileVersion]]) -> list[FileV
             return [version, content_digest(file.read_bytes())]
         return None
 
-    return [stamp(*entry) for entry in files]
+    return [version_of(*entry) for entry in files]

@@ -48,7 +48,7 @@ class Sample:
         return [self.source.identity, self.target.identity, self.roots, self.unit_source]
 
     def read(self, rows: Array) -> tuple[list[Array], Array]:
-        """The target's features, and the source as it is searched."""
+        """Read the target's features, and the source as it is searched."""
         return self.target.at(rows), compact(join_source(self.source.at(rows), self.unit_source))
 
     def some(self, most: int, seed: int) -> Array:
@@ -147,7 +147,7 @@ def _fit_embedding(
 
 
 def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -> Array:
-    """A source that is too wide is projected at random, which nearly keeps its distances."""
+    """Read the source. If it is too wide, project it at random, which nearly keeps distances."""
     rows = join_source(features, unit_length)
     if widest is None or rows.shape[1] <= widest:
         return rows

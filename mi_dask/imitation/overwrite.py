@@ -94,7 +94,7 @@ def _name(recipe: str, points: int) -> str:
 
 
 def _is_same(old: str, new: str) -> bool:
-    """An array or a network's folder may have moved."""
+    """Return whether a feature is the same, although its array or network may have moved."""
     if old == new or not (old.startswith("/") or "://" in old):
         return old == new
     file = locate(old).with_name(posixpath.basename(old).partition(":")[0])

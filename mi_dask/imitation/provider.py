@@ -73,7 +73,7 @@ class FeatureProvider:
         self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []
 
     def offered(self, features: Sequence[Feature]) -> Array:
-        """The rows that are not missing from any stored feature."""
+        """Return the rows that are not missing from any stored feature."""
         present = np.ones(len(self.collection), bool)
         for feature in features:
             if feature.array:
@@ -129,11 +129,11 @@ class FeatureProvider:
         return feature.array.shape[1] if feature.array else self._caches[_name(feature)].width
 
     def recipe(self, feature: Feature) -> Recipe | None:
-        """Ready to compute the feature for other images, if that is possible."""
+        """Return the recipe that computes the feature for other images, if there is one."""
         return cache.recipe if (cache := self._cache_of(feature)) else feature.recipe
 
     def cost(self, features: Sequence[Feature]) -> float | None:
-        """The seconds that one core took for an image, decoding aside, if all were computed."""
+        """Return one core's seconds for an image, decoding aside, if all were computed."""
         caches = [self._cache_of(feature) for feature in features]
         return sum(cache.cost for cache in caches if cache) if all(caches) else None
 

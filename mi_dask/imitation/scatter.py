@@ -49,7 +49,7 @@ class Scatters:
     neighbors: Sequence[int | None]  # None where there is no graph
 
     def of(self, neighbors: int | None, rows: int) -> Array:
-        """The scatter of ALL rows, or of the TRAINING rows alone."""
+        """Return the scatter of ALL rows, or of the TRAINING rows alone."""
         return load(self.stage.folder / "scatters", (self.neighbors.index(neighbors), rows))
 
 
@@ -79,7 +79,7 @@ def scatter_steps(
 def sum_over_graph(
     run: Run, views: Views, graph: Graph, manifold: str, neighbors: Sequence[int]
 ) -> Scatters:
-    """One scatter for each number of neighbours: shorter lists are the starts of the graph's."""
+    """Sum one scatter for each number of neighbours, from the start of each graph list."""
 
     def build(folder: UPath) -> Facts:
         scales = {k: graph.mean_squared(k) for k in neighbors}
@@ -94,9 +94,9 @@ def sum_over_graph(
         if is_large and len(views.target.blocks()) > _BLOCKS_READ_DIRECTLY:
             requests = [partial(_wanted, lists, span) for span in spans]
             gathered = gather(run.tasks, arrays, requests, step * lists.k, folder / SCRATCH)
-        share = partial(_graph_share, views, lists, manifold, scales)
+        partial_sum = partial(_graph_share, views, lists, manifold, scales)
         work = list(zip(spans, gathered, strict=True))
-        save(folder / "scatters", run.tasks.fold("imitating the graph", share, work))
+        save(folder / "scatters", run.tasks.fold("imitating the graph", partial_sum, work))
         return {}
 
     inputs = [views.identity, graph.stage.identity, manifold, neighbors]
@@ -110,9 +110,14 @@ def sum_over_eigenfunctions(run: Run, views: Views, unused_options: Sequence[str
     def build(folder: UPath) -> Facts:
         total = run.tasks.total("fitting eigenfunctions", block_readers(views.source), 3)
         functions = fit_eigenfunctions(total)
-        share = partial(_eigenfunction_share, views, functions)
-        shares = run.tasks.fold("imitating the eigenfunctions", share, views.target.blocks())
-        save(folder / "scatters", np.array([[functions.scatter(share) for share in shares]]))
+        partial_sum = partial(_eigenfunction_share, views, functions)
+        partial_sums = run.tasks.fold(
+            "imitating the eigenfunctions", partial_sum, views.target.blocks()
+        )
+        save(
+            folder / "scatters",
+            np.array([[functions.scatter(partial_sum) for partial_sum in partial_sums]]),
+        )
         return {}
 
     return Scatters(run.stage("metric", [views.identity, "eigenfunction"], build), [None])
@@ -136,12 +141,14 @@ def _graph_share(
     source = cache(
         lambda: (views.source[span], sources[0] if sources else views.source.take(wanted), places)
     )
-    shares = []
+    partial_sums = []
     for k, scale in scales.items():
         weights = find(MANIFOLDS, manifold)(Edges(found.squared[:, :k], scale, source))
         residuals = residuals_of(target, pool, places, weights)
-        shares.append([scatter_of(target, residuals), scatter_of(target[~held], residuals[~held])])
-    return np.array(shares)
+        partial_sums.append(
+            [scatter_of(target, residuals), scatter_of(target[~held], residuals[~held])]
+        )
+    return np.array(partial_sums)
 
 
 def _eigenfunction_share(views: Views, functions: Eigenfunctions, span: slice) -> Array:

@@ -18,7 +18,7 @@ from mi_dask.settings.collections import SourceSettings
 
 
 def inputs_of(collection: Collection, features: Sequence[Feature]) -> list[UPath]:
-    """The arrays and folders that workers will read. Refuses what cannot be matched to images."""
+    """Return the paths that workers will read, and refuse rows that match no images."""
     inputs = []
     for feature in features:
         feature.rows_for(collection)
@@ -53,7 +53,7 @@ def sample_step(
 
 
 def stable_sample(collection: Collection, rows: Array, count: int, seed: int) -> Array:
-    """Each image draws its own lot, so new ones displace others but never reshuffle them."""
+    """Draw a sample by each image's own hash, so that new images never reshuffle the others."""
     # The end of a path stays the same when the collection moves, or its common parent does.
     places = collection.paths or collection.names
     lots = np.array(

@@ -20,7 +20,7 @@ _TOO_FEW_TO_APPROXIMATE = 1000
 def search_part(
     rows: Array, k: int, backend: str, effort: float, rng: np.random.Generator
 ) -> Neighbors:
-    """One attempt. Lists have no gaps and no self edges, and are short only if rows are few."""
+    """Search once. Lists have no gaps and no self edges, and are short only if rows are few."""
 
     def search(distinct: Array) -> Neighbors:
         if backend == "exact" or len(distinct) <= max(_TOO_FEW_TO_APPROXIMATE, 4 * k):

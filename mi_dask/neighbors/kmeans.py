@@ -13,7 +13,7 @@ ROWS_PER_CENTRE = 48
 
 
 def assign(rows: Array, centres: Array, *, sign_invariant: bool = False) -> Array:
-    """The index of each row's nearest centre."""
+    """Return the index of each row's nearest centre."""
     return nearest(rows, centres, 1, sign_invariant=sign_invariant).indices[:, 0]
 
 
@@ -60,7 +60,7 @@ def chain(centres: Array) -> Array:
 
 
 def group(keys: Array, count: int) -> tuple[Array, Array]:
-    """The order that sorts `keys` in 0..count, and where each key's run starts and ends in it."""
+    """Return the order that sorts `keys` in 0..count, and the bounds of each key in it."""
     small = keys.astype(np.min_scalar_type(count))  # NumPy radix-sorts 16-bit keys
     bounds = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
     return np.argsort(small, kind="stable"), bounds

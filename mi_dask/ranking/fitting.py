@@ -110,7 +110,7 @@ def _fit_rankers(
 
 
 def decide(run: Run, model: Stage, method: str, test: ByAttribute) -> dict[str, Array]:
-    """Each attribute's margins on its ordered test pairs. Positive is right."""
+    """Return each attribute's margins on its ordered test pairs. Positive is right."""
     sizes = [len(judgements.ordered) for judgements in test.values()]
 
     def build(folder: UPath) -> Facts:

@@ -21,7 +21,7 @@ from mi_dask.store.storage import locate
 
 
 def read_comparisons(settings: RankSettings) -> tuple[Comparisons, list[Feature], list[Feature]]:
-    """The pairs, the features to rank by, and the source."""
+    """Return the pairs, the features to rank by, and the source."""
     images = list_images(settings.images)
     if settings.dataset:
         near = locate(settings.annotations or settings.images)
@@ -70,7 +70,7 @@ def all_rows(comparisons: Comparisons) -> Array:
 
 
 def restricted(comparisons: Comparisons, rows: Array) -> Comparisons:
-    """Without the pairs of any other image, and numbered by place among `rows`."""
+    """Keep only the pairs among `rows`, and number their images by their place in it."""
 
     def narrow(side: ByAttribute) -> ByAttribute:
         kept = {name: pairs.among(rows).renumbered(rows) for name, pairs in side.items()}

@@ -26,7 +26,7 @@ class _Split:
         self._sample, self._known, self._test, self._options = sample, known, test, options
 
     def measure(self, method: str) -> tuple[Callable[[], Array], Facts]:
-        """A function that gives all distances between test rows, and what was chosen for it."""
+        """Return a function that gives all distances between test rows, and what it chose."""
         sample, options = self._sample, self._options
         if method == "source":
             return partial(

@@ -18,7 +18,7 @@ _NAMES_PER_CHUNK = 65_536
 def publish_features(
     run: Run, labels: Sequence[str], columns: Columns, names: Sequence[str], model: str
 ) -> None:
-    """`model` names the folder that describes these rows, so that no reader pairs them wrongly."""
+    """Publish the rows with the name of their `model` folder, so that no reader mixes two up."""
     attributes = {"features": list(map(array_name, labels)), "model": model}
     with publishing(run, FEATURES_GROUP, attributes) as draft:
         outputs = [

@@ -84,7 +84,7 @@ def _produce(points: Rows, centres: Array, block: slice) -> tuple[Array, list[Ar
 def _calibrate(
     points: Rows, centres: Array, bounds: Array, pilot: Sample, check: Sample
 ) -> tuple[int, float]:
-    """The cells that a query must probe, and the share of its neighbours that those hold."""
+    """Return how many cells a query must probe, and the recall that this gives."""
     index = CellIndex(centres, bounds, points.forward_reader())
     needed, wanted = (
         np.searchsorted(bounds, s.ground_truth.indices, "right") - 1 for s in (pilot, check)

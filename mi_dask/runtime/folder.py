@@ -43,7 +43,7 @@ _ALWAYS_COUNTED = {
 
 
 def run_folder(settings: BatchSettings, *words: str) -> UPath:
-    """Where the run goes. Default names differ with the settings, so no run replaces another."""
+    """Return the run's folder. Default names differ with the settings, so runs stay apart."""
     counted = {"seed", *_ALWAYS_COUNTED.get(settings.command, "").split()}
     values = settings.model_dump(exclude=_WHERE, exclude_defaults=True)
     digest = fingerprint(values | {name: getattr(settings, name) for name in counted})[:6]

@@ -39,7 +39,7 @@ _INPUTS_PROBED = 4
 
 @dataclass(frozen=True)
 class Job(Generic[_Outcome]):
-    """All its paths are absolute, so it means the same wherever it is sent."""
+    """A job is a pipeline with its folder. Its paths are absolute, so it can be sent anywhere."""
 
     folder: UPath
     inputs: Sequence[UPath]  # arrays, and the folders that hold images
@@ -62,7 +62,7 @@ class Job(Generic[_Outcome]):
 
 
 class Command(Generic[_Settings, _Outcome]):
-    """Makes a batch command of a function that checks settings and returns their job."""
+    """A batch command wraps a function that checks settings and returns their job."""
 
     def __init__(self, prepare: Callable[[_Settings], Job[_Outcome]]) -> None:
         self._prepare = prepare
@@ -145,7 +145,7 @@ def _connect(settings: BatchSettings, client: Client | None) -> AbstractContextM
 
 
 def _drive(job: Job[_Outcome], settings: BatchSettings, identity: str, client: Client) -> None:
-    """If its worker dies, Dask starts this again on another, where it resumes."""
+    """Run a detached job. If its worker dies, Dask starts this on another, where it resumes."""
     take_received_holds()
     # The status holds these errors, and nobody is left to raise them to.
     with suppress(InputError, RunError):

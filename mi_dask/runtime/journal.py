@@ -53,7 +53,7 @@ def _round_of(name: str) -> int:
 
 
 def journalled(call: Callable[[], Any], entry: UPath) -> Any:
-    """Arrays and plain JSON are kept. Other results would need a pickle, and are cheap to redo.
+    """Keep a task's arrays or plain JSON. Other results need a pickle, and are cheap to redo.
 
     This also spares the work of a worker that has left, whose results Dask asks for again.
     """

@@ -130,7 +130,7 @@ class Run:
                 storage.remove(folder)
 
     def _build(self, folder: UPath, build: Callable[[UPath], Facts]) -> Facts:
-        """Goes on from the journal of an earlier try, if there is one."""
+        """Build a stage, going on from the journal of an earlier try if there is one."""
         started, journal = time.perf_counter(), Journal(folder / SCRATCH / "journal", self.folder)
         resumed = bool(storage.file_sizes(journal.folder)) and not (folder / RECORD).exists()
         if not resumed:
@@ -164,7 +164,7 @@ def _record_of(folder: UPath) -> Facts:
 
 
 def _files(folder: UPath) -> dict[str, int]:
-    """Without what a file manager, or a task that outlived its job, may have left."""
+    """List a stage's files, without what a file manager or a stray task may have left."""
     return {
         name: size
         for name, size in storage.file_sizes(folder).items()
@@ -176,6 +176,6 @@ def _files(folder: UPath) -> dict[str, int]:
 
 
 def _inventory(folder: UPath) -> dict[str, int]:
-    """Changes when a chunk is deleted or cut short."""
+    """Summarise a stage's files, in a way that changes when a chunk is deleted or cut short."""
     sizes = _files(folder).values()
     return {"count": len(sizes), "bytes": sum(sizes)}

@@ -56,7 +56,7 @@ class Tasks:
         items: Sequence[_Item],
         costs: Sequence[float] | None = None,
     ) -> list[_Result]:
-        """Tasks start in their order. Unequal `costs` make the time remaining more exact."""
+        """Run a task for each item, in order. Unequal `costs` make the time left more exact."""
         self.progress.start(label, len(items))
         return self._run(label, function, items, None, costs)
 
@@ -119,7 +119,7 @@ def fold_in_groups(
 
 
 def batches(items: Sequence[_Item], most: int = 64) -> list[Sequence[_Item]]:
-    """Groups of small items: enough to share out, yet each worth a task."""
+    """Group small items into enough batches to share out, each of them worth a task."""
     size = min(max(len(items) // 32, 1), most)
     return [items[start : start + size] for start in range(0, len(items), size)]
 

@@ -43,7 +43,7 @@ class Scores:
         return {plane.name: self.stage.facts[plane.identity] for plane in self.planes}
 
     def crops(self) -> dict[str, Array]:
-        """For a few images, a detailed crop of the ground truth and that of the result."""
+        """Return, for a few images, a detailed crop of the ground truth and of the result."""
         return {p.name: load(self.stage.folder / p.identity) for p in _shown(self.planes)}
 
 
@@ -121,7 +121,7 @@ def _middleness(shape: Shape, tile: Tile) -> bool:
 
 
 def _score_tile(stored: StoredModel, degradation: Degradation, work: _Work) -> Array:
-    """The tile's sums, followed by the seconds that enlarging took."""
+    """Return the tile's sums, followed by the seconds that enlarging took."""
     scale, (rows, columns) = degradation.scale, work.tile.outer
     rng = random_stream(0, work.plane.identity, rows.start, columns.start)  # alike for all methods
     ground_truth, small = pair_at(work.plane, work.tile.outer, degradation, rng)
@@ -140,7 +140,7 @@ def _score_tile(stored: StoredModel, degradation: Degradation, work: _Work) -> A
 
 
 def _most_detailed(detail: Array) -> Region:
-    """Chosen without regard to the method, so that all show the same piece."""
+    """Choose a crop by the ground truth alone, so that all methods show the same one."""
     height, width = (min(side, _CROP) for side in detail.shape)
     energy = ndimage.uniform_filter(
         detail**2, (height, width), origin=(-(height // 2), -(width // 2))

@@ -48,13 +48,13 @@ class Computation:
         combine: Callable[[_Result, _Result], _Result] | None,
         costs: Sequence[float] | None,
     ) -> list[_Result]:
-        """Each of the `calls` is a task, and is given the `function` that they have in common."""
+        """Run a task for each of the `calls`, and give it the `function` that they all share."""
         prefix = re.sub(r"\W+", "_", label) + "-" + uuid.uuid4().hex
         costs = costs or [1] * len(calls)
         mean_cost = sum(costs) / len(costs)
-        shares = {f"{prefix}-{number:08}": cost / mean_cost for number, cost in enumerate(costs)}
+        weights = {f"{prefix}-{number:08}": cost / mean_cost for number, cost in enumerate(costs)}
         try:
-            return self._compute(function, calls, shares, combine)
+            return self._compute(function, calls, weights, combine)
         except KilledWorker as error:
             raise RunError(
                 f"workers kept dying while {label}, last {error.last_worker.address}, probably for "
@@ -67,20 +67,20 @@ class Computation:
         self,
         function: _Function,
         calls: Sequence[Callable[[_Function], _Result]],
-        shares: dict[str, float],
+        weights: dict[str, float],
         combine: Callable[[_Result, _Result], _Result] | None,
     ) -> list[_Result]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a model, sent once
             functions = [self._sent(function, len(calls))] * len(calls)
             perform = partial(_perform, self.requirements)
-            futures = self.client.map(perform, calls, functions, key=list(shares), retries=1)
+            futures = self.client.map(perform, calls, functions, key=list(weights), retries=1)
         results = list(futures)
         if combine and len(results) > 1:
             merge = partial(self.client.submit, reduce, combine, pure=False)
             results = fold_in_groups(results, merge)
         try:
-            self._wait(futures, shares, results)
+            self._wait(futures, weights, results)
             return list(self.client.gather(results))
         except BaseException:
             if self.client.status == "running":
@@ -89,7 +89,7 @@ class Computation:
             raise
 
     def _sent(self, function: _Function, tasks: int) -> _Function | Future[_Function]:
-        """The scheduler sends a function anew with each task, but workers pass a future on.
+        """Send a function once, as a future, since the scheduler would send it with each task.
 
         With few tasks a thread, Dask would crowd them onto the worker that holds the future.
         """
@@ -101,10 +101,10 @@ class Computation:
     def _wait(
         self,
         futures: list[Future[Any]],
-        shares: dict[str, float],
+        weights: dict[str, float],
         results: list[Future[Any]],
     ) -> None:
-        """Raises the first failure at once. Empties `futures`, so that workers can drop shares."""
+        """Wait, and raise the first failure. Empty `futures`, so that workers can drop results."""
         ended: SimpleQueue[Future[Any]] = SimpleQueue()
         remaining = len(futures)
         while futures:
@@ -129,9 +129,9 @@ class Computation:
                 arrived = results
             else:
                 staffed = time.monotonic()
-                if share := shares.pop(str(arrived[0].key), None):
+                if weight := weights.pop(str(arrived[0].key), None):
                     remaining -= 1
-                    self.progress.advance(share)
+                    self.progress.advance(weight)
             for future in arrived:
                 if future.status in ("error", "cancelled"):
                     future.result()

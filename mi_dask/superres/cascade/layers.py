@@ -88,7 +88,7 @@ def _train_layer(run: Run, sampler: PatchSampler, earlier: list[Stage]) -> Stage
 
 
 def _shard_count(patches: int) -> int:
-    """Each shard stores sums as large as the layer, so their number grows slowly."""
+    """Return the number of shards. It grows slowly, as each stores sums as large as the layer."""
     return 2 * max(1, round(np.sqrt(patches) / 1200))
 
 

@@ -45,7 +45,7 @@ class PatchSampler:
     degradation: Degradation
     patches: int
     side: int  # of a view before warping, in small pixels
-    stream: tuple[int, ...]  # the seed, and what tells this course from others
+    stream: tuple[int, ...]  # the seed, and what tells this draw from others
 
     @classmethod
     def of(cls, planes: Sequence[Plane], degradation: Degradation, patches: int, seed: int) -> Self:
@@ -67,7 +67,7 @@ class PatchSampler:
         return sum(p.area * (ORIENTATIONS if p.plane.small else each) for p in self.pieces)
 
     def part(self, patches: int, *numbers: int) -> "PatchSampler":
-        """Another draw. It names only the pieces that it needs, so it is small enough to send."""
+        """Return another draw, which names only the pieces that it needs, to be cheap to send."""
         stream = (*self.stream, *numbers)
         order = random_stream(stream[0], "pieces", *stream[1:]).permutation(len(self.pieces))
         pieces = [self.pieces[place] for place in order[: -(-patches // _SMALLEST**2)]]

@@ -58,7 +58,7 @@ def read_lumas(
     most_pixels: float = math.inf,
     given: tuple[float, float] | None = None,
 ) -> list[Plane]:
-    """The planes of the readable images, or of as many random ones as `most_pixels` allows."""
+    """Store the readable images' planes, or those of as many random ones as fit `most_pixels`."""
     for note in images.notes:
         run.note(note)
     hashed = run.tasks.map(f"checking {images.name}", _hash_all, batches(images.files))
@@ -117,7 +117,7 @@ def read_lumas(
 
 
 def _hash_all(files: Sequence[ImageFile]) -> list[tuple[str, int] | UnreadableError]:
-    """Each file's digest, and its pixels by its header."""
+    """Return each file's digest, and the number of pixels that its header states."""
     found: list[tuple[str, int] | UnreadableError] = []
     for file in files:
         try:

@@ -13,7 +13,7 @@ _MISSING_SHOWN = 5
 
 
 def match_lr_hr(large: ImageSet, small: ImageSet) -> ImageSet:
-    """The small images in the order of the large ones, and under their names."""
+    """Return the small images in the order of the large ones, and under their names."""
     if len(large.files) == len(small.files) == 1:
         return replace(small, files=(replace(small.files[0], name=large.files[0].name),))
     for key in (str, _stem, _unmarked):
@@ -36,5 +36,5 @@ def _stem(name: str) -> str:
 
 
 def _unmarked(name: str) -> str:
-    """0801x2.png and 0801_HR.tif are both 0801."""
+    """Strip a name's marks of size, so that 0801x2.png and 0801_HR.tif are both 0801."""
     return _SIZE_MARK.sub("", _stem(name))

@@ -23,7 +23,7 @@ _SPLINE_REACH = 16  # large pixels
 
 
 def read_pair(plane: Plane, region: Region, scale: int) -> tuple[Array, Array]:
-    """The large and the small image of a recorded pair. `region` starts on a small pixel."""
+    """Read the large and the small image of a recorded pair. `region` starts on a small pixel."""
     assert plane.small
     large = crop_to_multiple(_shifted(plane, region), scale)
     gain, offset = plane.exposure
@@ -49,7 +49,7 @@ def pair_at(
 
 
 def join_pairs(run: Run, pairs: list[tuple[Plane, Plane]], scale: int) -> list[Plane]:
-    """The large planes, each knowing its small one. Pairs that do not line up are refused."""
+    """Give each large plane its small one, and refuse pairs that do not line up."""
     _refuse([_size_fault(large, small, scale) for large, small in pairs])
     planes = [replace(large, small=small) for large, small in pairs]
     matches = run.tasks.map("comparing pairs", partial(_match, scale), planes)

@@ -35,7 +35,7 @@ def choose_metric(
     scaling: str,
     regressors: Regressors | None,
 ) -> ChosenMetric:
-    """The best candidate, refitted to all patches. Without held-out images, the first."""
+    """Refit the best candidate to all patches. Without held-out images, take the first."""
     scalings = SCALINGS if scaling == "auto" else (scaling,)
     candidates = [(neighbors, name) for name in scalings for neighbors in scatters.neighbors]
 

@@ -25,7 +25,7 @@ from mi_dask.superres.methods.tiles import Region, even_spans
 
 _TILE_SIDE = 640
 _FINEST = 2**16 - 1  # levels that floats count as having
-# A large collection is surveyed only until it has shown this many patches to draw from.
+# A large collection is counted only until it has shown this many patches to draw from.
 _PLENTY, _PLENTY_FOR_EACH = 500_000_000, 20
 
 
@@ -91,7 +91,7 @@ def count_patches(
         return {}
 
     inputs = [[plane.identity for plane in planes], astuple(degradation), plenty, run.seed]
-    stage = run.stage("survey", inputs, build)
+    stage = run.stage("patch-counts", inputs, build)
     capacities = load(stage.folder / "capacities")
     if (held := int(capacities.sum())) < wanted:
         raise InputError(

@@ -24,7 +24,7 @@ def search_steps(
 ) -> tuple[dict[str, list[Step[Stage]]], Step[Facts]]:
     """Return the stages that each of the `methods` needs, and details for the report."""
     counts = Step(
-        count_patches, RUN, planes, degradation, settings.patches, stages=[Estimate("survey")]
+        count_patches, RUN, planes, degradation, settings.patches, stages=[Estimate("patch-counts")]
     )
     patches = patches_step(counts, settings.patches, settings.scale)
     scatters = graph = fitted = None

@@ -54,7 +54,7 @@ class Spills:
     def write(
         self, spill: int, keys: Array, values: Sequence[Array], rows: Array | None = None
     ) -> None:
-        """Write one spill. Each key goes with one of the values' `rows`, by default each in turn."""
+        """Write one spill. Each key goes with one of the values' `rows`, by default in turn."""
         order, bounds = group(keys, self.bounds.shape[1] - 1)
         order = order if rows is None else rows[order]
         if (

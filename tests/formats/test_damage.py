@@ -14,7 +14,7 @@ from support import scene
 from mi_dask import ImageIndex, InputError, RunError, Upscaler
 from mi_dask.inputs.arrays import open_array
 from mi_dask.ranking.model import RankModel
-from mi_dask.superres.model import _kept_layer
+from mi_dask.superres.model import _cached_layer
 
 HERE = Path(__file__).parent
 
@@ -31,7 +31,7 @@ def search(run):
 
 
 def enlarge(run, method):
-    _kept_layer.cache_clear()  # or only the first question would read a layer's files
+    _cached_layer.cache_clear()  # or only the first question would read a layer's files
     return Upscaler(run, method, threads=1).enlarge(scene(0)[:12, :12] / 255)
 
 

@@ -15,8 +15,6 @@ from mi_dask.superres.methods.cascade.layers import Layer, Router
 from mi_dask.superres.methods.cascade.tree import fit_projection, fit_tree
 from mi_dask.superres.methods.patches import PATCH
 
-LAYERS = 5
-
 _SAMPLE_PER_LEAF, _LEAST_SAMPLE = 60, 20_000
 # The tree's sample favours patches by this power of their error, so leaves go where they help.
 _ERROR_EXPONENT = 0.7

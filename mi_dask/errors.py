@@ -6,21 +6,21 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """The error for settings or inputs that cannot work.
+    """This error is raised for settings or inputs that cannot work.
 
     It is a `ValueError`. Its message names the cause and the remedy.
     """
 
 
 class RunError(RuntimeError):
-    """The error for a failure of the cluster or the store, or for a damaged model.
+    """This error is raised for a failure of the cluster or the store, or for a damaged model.
 
     It is a `RuntimeError`. The job may well succeed next time, and keeps its finished work.
     """
 
 
 class DamagedError(RunError):
-    """The error for a stored array or model that has lost or changed a part."""
+    """This error is raised for a stored array or model that has lost or changed a part."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
@@ -31,7 +31,7 @@ class DamagedError(RunError):
 
 
 class UnreadableError(Exception):
-    """The error for a file that is not a usable image. The message is the reason alone."""
+    """This error means that a file is not a usable image. The message is the reason alone."""
 
 
 def missing_extra(needer: str, extra: str, instead: str = "") -> InputError:

@@ -23,7 +23,7 @@ _Cache: Any = caching.FunctionCache
 
 
 class _Files(_Impl):  # type: ignore[misc]
-    """The names of the cache's files, which include the digest of the source.
+    """Name the cache's files so that they include the digest of the source.
 
     The digest is not in numba's index, because numba writes the index first, so another process
     could pair a new index with old code.
@@ -38,7 +38,7 @@ class _Files(_Impl):  # type: ignore[misc]
 
 
 class MachineCode(_Cache):  # type: ignore[misc]
-    """A numba cache that is invalidated by a change to any module that the function imports."""
+    """This numba cache is invalidated by a change to any module that the function imports."""
 
     _impl_class = _Files
 

@@ -18,7 +18,7 @@ _FASTMATH = {"reassoc", "contract", "nsz"}
 
 
 class Total(Protocol):
-    """A function that adds up ``partial_sum(*columns)`` over every block of a data set's rows.
+    """Add up ``partial_sum(*columns)`` over every block of a data set's rows.
 
     An algorithm written against this runs unchanged in memory and on a cluster.
     """

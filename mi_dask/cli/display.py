@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class _Lines(Progress):
-    """Prints progress for logs: a line as each step starts, and now and then the time left."""
+    """Print progress for logs: a line as each step starts, and now and then the time left."""
 
     def start(self, label: str, total: int) -> None:
         interrupts.repeat()
@@ -46,7 +46,7 @@ class _Lines(Progress):
 
 
 class _Bars(Progress):
-    """Draws progress on a terminal: one bar, which leaves a line if its step took a while."""
+    """Draw progress on a terminal: one bar, which leaves a line if its step took a while."""
 
     def __init__(self, display: bars.Progress) -> None:
         self._display = display

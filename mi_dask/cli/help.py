@@ -16,7 +16,7 @@ _CLUSTER = {*BatchSettings.model_fields, "detach"} - {"out", "seed"}
 
 
 class Group(click.Group):
-    """Lists the commands under headings, each with the whole first paragraph of its help."""
+    """List the commands under headings, each with the whole first paragraph of its help."""
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         others = sorted(set(self.commands).difference(*_HEADINGS.values()))
@@ -27,7 +27,7 @@ class Group(click.Group):
 
 
 class Command(click.Command):
-    """Lists the cluster's options under a heading of their own."""
+    """List the cluster's options under a heading of their own."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [one for one in self.get_params(ctx) if isinstance(one, click.Option)]

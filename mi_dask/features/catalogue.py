@@ -38,7 +38,7 @@ def built_in_names() -> list[str]:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that is needed to compute one feature.
+    """A recipe holds everything that is needed to compute one feature.
 
     `name` is a built-in name, or else the name or folder of a Hugging Face model.
     """

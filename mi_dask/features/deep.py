@@ -25,7 +25,7 @@ _LOADED: dict[tuple[str, type], tuple[object, "Network"]] = {}
 
 
 class Network(ABC):
-    """A pretrained image model.
+    """A network computes features with a pretrained image model.
 
     It sees the whole image, squeezed into its input size: cropping would hide the borders.
     """
@@ -90,7 +90,7 @@ class Network(ABC):
 
 
 class Backbone(Network):
-    """A network whose last hidden state is pooled, which suits those with built-in names.
+    """A backbone pools a network's last hidden state, which suits those with built-in names.
 
     Recipes of edition 1 use it for every network, so neither its rows nor its digest may change.
     """

@@ -30,7 +30,7 @@ _NOT_SETTINGS = ("_commit_hash", "_name_or_path", "transformers_version")
 
 
 class Embedder(Network):
-    """A network that gives the model's own embedding.
+    """An embedder is a network that gives the model's own embedding.
 
     While it loads, it raises ValueError for a model whose embedding is not certain.
     """

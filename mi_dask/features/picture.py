@@ -15,7 +15,7 @@ _GREY = np.array([0.299, 0.587, 0.114], np.float32)
 
 @dataclass
 class Picture:
-    """A decoded image, with a cache of the work that its features have in common."""
+    """A picture holds a decoded image, and caches the work that its features have in common."""
 
     pixels: Array  # (height, width, 1 or 3) float32 sRGB from 0 to 1
     landmarks: Array | None = None  # (points, 2) x and y, as fractions of the width and height

@@ -56,7 +56,7 @@ class Graph:
 
 
 class _Pilot(NamedTuple):
-    """Random rows to place centres among, and some rows with their true neighbours."""
+    """A pilot has random rows to place centres among, and some rows with their true neighbours."""
 
     rows: Fetched
     random: Array  # places among the rows

@@ -19,7 +19,7 @@ _COLUMNS = ("rows", "indices", "squared")
 
 
 class Sample(NamedTuple):
-    """Rows whose true neighbours are known."""
+    """A sample lists the rows whose true neighbours are known."""
 
     indices: Array
     ground_truth: Neighbors

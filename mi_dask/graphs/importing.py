@@ -31,7 +31,7 @@ _NEARLY_PARALLEL = 0.003  # radians, within a block; the whole array has nearer 
 
 @dataclass(frozen=True)
 class Imported:
-    """Rows moved and scaled to lie near 0. Their distances are the user's over `unit`."""
+    """Imported rows are moved and scaled to lie near 0. Distances are the user's over `unit`."""
 
     stage: Stage
     rows: Rows

@@ -42,7 +42,7 @@ class _Place(NamedTuple):
 
 @dataclass
 class FeatureCache:
-    """One feature's segments."""
+    """A feature cache keeps one feature's rows in segments."""
 
     recipe: Recipe
     width: int

@@ -36,7 +36,7 @@ _MOST_FOR_KERNEL = 20_000  # rows; it has only a thousand landmarks
 
 @dataclass(frozen=True)
 class Sample:
-    """The same images, seen through the expensive and the cheap features."""
+    """A sample holds the expensive and the cheap features of the same images."""
 
     source: Columns
     target: Columns

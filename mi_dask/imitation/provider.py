@@ -31,7 +31,7 @@ _NETWORK_BYTES = 600e6
 
 @dataclass(frozen=True)
 class Columns:
-    """Several features of the same rows, in blocks of the same size."""
+    """Columns hold several features of the same rows, in blocks of the same size."""
 
     identity: str
     rows: tuple[Rows, ...]
@@ -47,14 +47,14 @@ class Columns:
 
 
 class _Content(NamedTuple):
-    """What an array held when it was hashed."""
+    """This records what an array held when it was hashed."""
 
     digest: str
     checksums: Array  # of each row
 
 
 class FeatureProvider:
-    """Provides features for the rows of one collection, decoding each image at most once."""
+    """Provide features for the rows of one collection, decoding each image at most once."""
 
     def __init__(self, run: Run, collection: Collection, features: Sequence[Feature]) -> None:
         self._run, self.collection = run, collection

@@ -22,7 +22,7 @@ _SAME = 1e-3  # of a point's length: rounding, and not another image
 
 @dataclass
 class Queries:
-    """The names and points of the readable queries."""
+    """This holds the names and points of the readable queries."""
 
     names: Sequence[str]
     points: Array

@@ -29,7 +29,7 @@ _BLOCKS_READ_DIRECTLY = 48  # up to here that is quicker than delivering the row
 
 @dataclass(frozen=True)
 class Views:
-    """The same samples seen twice, and which of them choices are judged on."""
+    """Two views show the same samples, and `held_out` marks those that choices are judged on."""
 
     identity: str
     source_identity: str

@@ -25,7 +25,7 @@ def checked_rows(values: ArrayLike, width: int, dtype: type = np.float32) -> Arr
 
 
 class StoredSpace(ABC):
-    """A stored model's embedded images, and the embedding that maps features to points."""
+    """A space holds a stored model's embedded images, and its embedding of features as points."""
 
     def __init__(
         self, folder: UPath, recipes: Sequence[Recipe | None], embedding: Embedding, points: Rows

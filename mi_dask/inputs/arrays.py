@@ -29,7 +29,7 @@ _Shapes = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]  # with the types
 
 @dataclass(frozen=True)
 class UserArray:
-    """A two-dimensional array in a file of the user's, which is read on demand."""
+    """Read a two-dimensional array on demand from a file of the user's."""
 
     path: UPath
     key: str  # within a file of several arrays

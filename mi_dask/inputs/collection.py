@@ -20,7 +20,7 @@ _NUMBER = re.compile("[0-9]+")
 
 @dataclass(frozen=True)
 class Collection:
-    """The names of a job's rows, with their image files if there are any."""
+    """A collection names a job's rows, and lists their image files if there are any."""
 
     name: str
     names: Sequence[str]

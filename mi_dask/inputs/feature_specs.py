@@ -31,7 +31,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 @dataclass(frozen=True)
 class Feature:
-    """One feature, as a recipe to compute it or as stored rows.
+    """A feature is given as a recipe to compute it, or as stored rows.
 
     It has both if it comes from a run of `mi-dask features`.
     """

@@ -18,7 +18,7 @@ from mi_dask.store.storage import resolve
 
 @dataclass(frozen=True)
 class Labelled:
-    """A collection with a class label for each row."""
+    """A labelled collection has a class label for each row."""
 
     collection: Collection  # in the order that arrays follow
     labels: Array  # a number for each row, or -1 for a row that takes no part

@@ -67,7 +67,7 @@ _FILE_LIKE = re.compile(r"\.[a-z]\w{1,4}$|^\S*/\S*$", re.IGNORECASE)  # as a lis
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An image's name and location."""
+    """This holds an image's name and location."""
 
     name: str
     path: UPath | None  # None for a photograph that each machine finds in its own scikit-image
@@ -136,7 +136,7 @@ class ImageFile:
 
 @dataclass(frozen=True)
 class ImageSet:
-    """A named set of image files."""
+    """An image set groups image files under a name."""
 
     name: str
     files: tuple[ImageFile, ...]

@@ -32,7 +32,7 @@ def beside(folder: UPath, text: str) -> UPath:
 
 
 class Finder:
-    """A look-up of files relative to a folder. Another spelling matches if just one file has it."""
+    """Look up files relative to a folder. Another spelling matches if just one file has it."""
 
     def __init__(self, folder: UPath) -> None:
         self._folder, self._entries = folder, cache(_entries)

@@ -19,7 +19,7 @@ _TOGETHER = 16
 
 @dataclass
 class Extracted:
-    """The features of some files, with which files were readable and why others were not."""
+    """This holds some files' features, which files were readable, and why others were not."""
 
     rows: list[Array]  # for each recipe, a row for each readable file
     seconds: list[float]  # for each recipe

@@ -31,7 +31,7 @@ _NEEDS_QUOTES = re.compile(rf'[,"{_BREAKS}]')
 
 @dataclass(frozen=True)
 class TextTable:
-    """A CSV table of text, with line numbers for error messages."""
+    """A text table holds the rows of a CSV, with line numbers for error messages."""
 
     path: UPath
     header: list[str]  # in lower case

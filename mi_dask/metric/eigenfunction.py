@@ -21,7 +21,7 @@ _NEGLIGIBLE = 1e-10
 
 @dataclass(frozen=True)
 class Eigenfunctions:
-    """The smoothest eigenfunctions of the Laplacian, each along one principal axis."""
+    """These are the smoothest eigenfunctions of the Laplacian, each along one principal axis."""
 
     mean: Array  # (width,)
     axes: Array  # (width, axes) principal axes, each divided by its deviation

@@ -18,7 +18,7 @@ _LANDMARKS = 1000
 
 @dataclass(frozen=True)
 class Scaler:
-    """The preprocessing of one feature: square roots of a histogram, centring, scaling and PCA."""
+    """A scaler preprocesses one feature: square roots of a histogram, centring, scaling and PCA."""
 
     roots: bool
     mean: Array
@@ -34,7 +34,7 @@ class Scaler:
 
 @dataclass(frozen=True)
 class KernelLayer:
-    """A second metric, over a row's RBF similarities to some training rows (the landmarks)."""
+    """Apply a second metric to a row's RBF similarities to some training rows (the landmarks)."""
 
     landmarks: Array
     bandwidth: float
@@ -50,7 +50,7 @@ class KernelLayer:
 
 @dataclass(frozen=True)
 class Embedding:
-    """The scalers, the linear metric and the optional RBF layer, applied in turn."""
+    """An embedding applies the scalers, the linear metric and the optional RBF layer in turn."""
 
     scalers: tuple[Scaler, ...]  # one a feature
     metric: Metric

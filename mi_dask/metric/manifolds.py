@@ -13,7 +13,7 @@ _VALUES_PER_BATCH = 1 << 20
 
 
 class Edges(NamedTuple):
-    """The edges that leave a block of rows."""
+    """These are the edges that leave a block of rows."""
 
     squared: Array  # (rows, k) squared lengths
     mean_squared: float  # over the whole graph

@@ -35,7 +35,7 @@ _KERNEL_WIDTH = 128  # further directions have almost no weight
 
 
 class Choice(NamedTuple):
-    """The hyperparameters of one candidate metric."""
+    """A choice holds the hyperparameters of one candidate metric."""
 
     neighbors: int | None  # None where there is no graph
     scaling: str
@@ -50,7 +50,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
-    """The chosen candidate, and the cross-validated score of each that was tried."""
+    """A selection holds the chosen candidate, and the cross-validated score of each one tried."""
 
     choice: Choice
     scores: dict[Choice, float]  # empty if there were too few rows to hold any out

@@ -15,7 +15,7 @@ _SMALLEST_EIGENVALUE = 1e-6  # caps the weight of a direction that neighbours pr
 
 @dataclass(frozen=True)
 class Metric:
-    """A learned linear map. The metric is the Euclidean distance between its embedded rows."""
+    """A metric is the Euclidean distance between rows after a learned linear map embeds them."""
 
     components: Array  # (target width, embedded width)
     eigenvalues: Array  # ascending; small where source neighbours agree, near 1 for noise
@@ -28,7 +28,7 @@ class Metric:
 
 
 class Eigenproblem:
-    """The problem RᵀR a = λ YᵀY a, within the subspace that the target spans.
+    """Solve RᵀR a = λ YᵀY a, within the subspace that the target spans.
 
     It takes a (2, width, width) scatter. Metrics of different scalings and ridges reuse its work.
     """

@@ -36,7 +36,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 
 @dataclass(frozen=True)
 class Options:
-    """The settings of Metric Imitation. None, and the scaling "auto", leave a choice open."""
+    """These options configure Metric Imitation. None and the scaling "auto" leave a choice open."""
 
     neighbors: int | None = None
     scaling: str = "auto"
@@ -54,7 +54,7 @@ def neighbor_counts(asked: int | None, rows: int) -> list[int]:
 
 
 class Teacher:
-    """A `source` (n, width) that can give the scatter of any target with the same rows.
+    """A teacher uses a `source` (n, width) to give the scatter of any target with the same rows.
 
     The work on the source is done once, when it is first needed.
     """
@@ -90,7 +90,7 @@ class Teacher:
 
 
 class Fold(NamedTuple):
-    """One split of the cross-validation, into the indices of `known` and of `held`-out rows."""
+    """A cross-validation fold splits the row indices into `known` and `held`-out ones."""
 
     known: Array
     teacher: Teacher  # of the known rows alone

@@ -25,7 +25,7 @@ _SKETCH_LOSS, _PROBE_LOSS, _ROUNDING_LOSS = 0.05, 0.11, 0.02
 
 
 class CellPlan(NamedTuple):
-    """An IVF index over the rows, with the search settings that a pilot sample chose."""
+    """A plan holds an IVF index of the rows, and the search settings that a pilot sample chose."""
 
     points: Array  # the rows, or their sketch
     assignments: Array  # each row's cell

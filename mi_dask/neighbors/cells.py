@@ -13,7 +13,7 @@ from mi_dask.numeric import Array
 
 @dataclass(frozen=True)
 class CellIndex:
-    """An IVF index whose rows are stored cell after cell, and fetched by ``read(start, stop)``."""
+    """This IVF index stores its rows cell after cell, and fetches them by ``read(start, stop)``."""
 
     centres: Array  # (cells, width)
     bounds: Array  # (cells + 1,) the first row of each cell

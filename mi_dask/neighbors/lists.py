@@ -22,7 +22,7 @@ _UNDERFLOW = np.float32(1e-35)  # the same, for products so small that they lose
 
 
 class Neighbors(NamedTuple):
-    """Each query's neighbours, nearest first, with ties broken by the lower index.
+    """Each query's neighbours are listed nearest first, with ties broken by the lower index.
 
     Distances are computed in the type of `squared`.
     """

@@ -26,7 +26,7 @@ _COVERAGE = {-1: 0.75, 0: 0.975, 1: 0.99, 2: 0.997}
 
 
 class Partition(NamedTuple):
-    """The rule that assigns rows to parts.
+    """A partition assigns rows to parts.
 
     A row goes to its nearest centres, up to 1 + `margin` times the least squared distance.
     """

@@ -22,7 +22,7 @@ _FAR, _TINY = np.float32(1e30), np.float32(1e-30)
 
 
 class Probing(NamedTuple):
-    """The softmax that chooses a query's cells.
+    """Choose a query's cells with a softmax.
 
     A cell's *excess* is its biased squared distance over that of the nearest cell, less 1. So the
     scale of the data does not matter.

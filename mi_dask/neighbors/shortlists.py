@@ -34,7 +34,7 @@ _FAR = np.float32(1e30)
 
 
 class Cells(NamedTuple):
-    """Inverted lists of quantised residuals: each row less its cell's centre.
+    """Cells are inverted lists of quantised residuals: each row less its cell's centre.
 
     They are transposed in panels of 32 rows, for the product's inner loop.
     """

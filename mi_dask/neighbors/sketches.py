@@ -17,7 +17,7 @@ _TAIL_CORRELATION = 0.3  # assumed between two neighbours outside the sketch
 
 
 class Sketch(NamedTuple):
-    """Rows projected on their leading principal axes, with the norm of the rest appended."""
+    """A sketch projects rows on their leading principal axes, and appends the norm of the rest."""
 
     points: Array
     extras: Array  # what a row adds to a squared distance, beyond that of the points

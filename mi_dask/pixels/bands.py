@@ -12,7 +12,7 @@ _FAINT = 0.25  # of the opacity nearby; the colour of fainter pixels is not trus
 
 
 class Bands(NamedTuple):
-    """The meaning of an image's channels.
+    """Bands say what an image's channels mean.
 
     Grey or RGB comes first. Each other channel is alpha, or holds data of its own.
     """

@@ -23,7 +23,7 @@ _RANGES_SHOWN = 4
 
 
 class Range(NamedTuple):
-    """The values of black and white."""
+    """A range gives the values of black and white."""
 
     low: float
     high: float
@@ -37,7 +37,7 @@ class Range(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """The range of a collection, which each of its files takes unless it has another unit."""
+    """A collection shares this range, which each of its files takes unless it has another unit."""
 
     low: float
     high: float
@@ -62,7 +62,7 @@ def type_range(dtype: np.dtype[Any]) -> Range:
 
 @dataclass(frozen=True)
 class Extremes:
-    """The lowest and highest samples of each channel. Those of an image's parts add up."""
+    """Extremes are each channel's lowest and highest samples. Those of an image's parts add up."""
 
     tails: tuple[Array, ...]  # sorted
     outliers: int  # how many samples at each end may be hot or dead pixels

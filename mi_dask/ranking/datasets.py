@@ -26,7 +26,7 @@ _ZAPPOS_ATTRIBUTES = ("open", "pointy", "sporty", "comfortable")
 
 @dataclass(frozen=True)
 class DatasetFiles:
-    """A data set's images, and the folders in which its annotations may lie."""
+    """This lists a data set's images, and the folders in which its annotations may lie."""
 
     images: ImageSet
     folders: Sequence[UPath]

@@ -17,7 +17,7 @@ from mi_dask.ranking.methods.ranker import fit_ranker
 
 
 class _PairRanker(BaseEstimator):  # type: ignore[misc]
-    """The base of the rankers, which learn one attribute from compared pairs of rows."""
+    """The rankers share this base, and learn one attribute from compared pairs of rows."""
 
     C: float
     tie_weight: float
@@ -108,7 +108,7 @@ class _PairRanker(BaseEstimator):  # type: ignore[misc]
 
 
 class GlobalRanker(_PairRanker):
-    """One linear RankSVM for an attribute, with the squared hinge loss and no bias.
+    """Fit one linear RankSVM for an attribute, with the squared hinge loss and no bias.
 
     Parameters
     ----------
@@ -174,7 +174,7 @@ class GlobalRanker(_PairRanker):
 
 
 class LocalRanker(_PairRanker):
-    """A ranker that fits a RankSVM for each pair to decide, on the most analogous training pairs.
+    """Fit a RankSVM for each pair to decide, on the most analogous training pairs.
 
     Parameters
     ----------

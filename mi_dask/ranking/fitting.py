@@ -37,7 +37,7 @@ class Space(NamedTuple):
 
 @dataclass(frozen=True)
 class Described:
-    """The images that pairs refer to, and their features."""
+    """This holds the images that pairs refer to, and their features."""
 
     collection: Collection
     columns: Columns

@@ -19,7 +19,7 @@ from mi_dask.store.records import load_record, reporting_damage
 
 
 class RankModel(StoredSpace):
-    """The embedding, the images' points and the rankers of a `rank` run."""
+    """This model holds the embedding, the images' points and the rankers of a `rank` run."""
 
     def __init__(self, run: str | PathLike[str]) -> None:
         model, manifest, hold = open_manifest(fspath(run), "rank")

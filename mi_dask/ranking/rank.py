@@ -41,7 +41,7 @@ _USUAL_WIDTH = 128  # of the space that imitates a source, for estimates
 
 
 class _Extracted(NamedTuple):
-    """The images that have features. The arrays hold their rows in the whole collection."""
+    """These are the images with features. The arrays hold their rows in the whole collection."""
 
     comparisons: Comparisons  # of those images alone
     rows: Array

@@ -16,7 +16,7 @@ _MEAN = "mean of all"
 
 
 class Outcome(NamedTuple):
-    """The margins that one method gave the test pairs of one attribute and split."""
+    """An outcome holds the margins that a method gave the test pairs of one attribute and split."""
 
     method: str
     attribute: str

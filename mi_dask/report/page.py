@@ -16,7 +16,7 @@ MARK = "mi-dask %s"  # near the top of every page
 
 @dataclass(frozen=True)
 class Section:
-    """A titled part of a page, with a paragraph, tables and rows of pictures."""
+    """A section is a titled part of a page, with a paragraph, tables and rows of pictures."""
 
     title: str
     text: str = ""

@@ -21,7 +21,7 @@ _ITEMS = {"image", "split", "attribute"}
 
 @dataclass(frozen=True)
 class Report:
-    """The results of a batch command, as stored in its run's report.json.
+    """A report holds the results of a batch command, as stored in its run's report.json.
 
     Attributes
     ----------
@@ -86,7 +86,7 @@ class Report:
 
 @dataclass(frozen=True)
 class Answer:
-    """The table that a command without a run of its own prints as CSV.
+    """An answer is the table that a command without a run of its own prints as CSV.
 
     Attributes
     ----------

@@ -20,7 +20,7 @@ from mi_dask.runtime.run import Facts, Run
 
 
 class _Split:
-    """What the methods share on one split. None sees a label, and none learns from a test row."""
+    """The methods share this work on a split. None sees a label or learns from a test row."""
 
     def __init__(self, sample: Sample, known: Array, test: Array, options: Options) -> None:
         self._sample, self._known, self._test, self._options = sample, known, test, options

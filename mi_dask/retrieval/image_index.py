@@ -20,7 +20,7 @@ _SORTED_FROM = 1000  # longer answers come from sorting all distances
 
 
 class ImageIndex(StoredSpace):
-    """The nearest-neighbour index of an `imitate` run, which needs no cluster.
+    """Find nearest neighbours in the index of an `imitate` run, with no need for a cluster.
 
     It is an inverted file: the points are divided into k-means cells. Each cell is read when first
     needed and then kept in memory. `len(index)` is the number of images.

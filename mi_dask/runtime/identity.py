@@ -46,7 +46,7 @@ def describe(value: object, run: UPath | None = None) -> str:
 
 
 class _Describer(pickle.Pickler):
-    """A pickler whose bytes are hashed and never loaded."""
+    """Pickle objects into bytes that are hashed and never loaded."""
 
     def __init__(self, write: Callable[[bytes], None], run: str) -> None:
         super().__init__(SimpleNamespace(write=write))

@@ -17,7 +17,7 @@ from mi_dask.store import storage
 
 @dataclass
 class Journal:
-    """The entries of a stage's rounds of tasks.
+    """A journal keeps the entries of a stage's rounds of tasks.
 
     A round is known by its function and its items, and by the rounds that prepared the store.
     """

@@ -23,7 +23,7 @@ UNRECORDED = "a model that does not record all that it learned from"
 
 @dataclass(frozen=True)
 class ExistingModel:
-    """The model that a command would replace."""
+    """This is the model that a command would replace."""
 
     run: UPath
     manifest: Facts

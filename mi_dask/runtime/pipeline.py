@@ -30,7 +30,7 @@ _serials = count()
 
 @dataclass(frozen=True)
 class Estimate:
-    """A stage's name, and the bytes that it is expected to take."""
+    """An estimate names a stage, and gives the bytes that it is expected to take."""
 
     name: str
     disk: float = 0

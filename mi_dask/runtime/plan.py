@@ -20,7 +20,7 @@ _ZARR_METADATA = ("/zarr.json", "/.zarray", "/.zgroup")
 
 @dataclass(frozen=True)
 class Plan:
-    """What a batch command would do.
+    """A plan says what a batch command would do.
 
     Attributes
     ----------
@@ -50,7 +50,7 @@ class Plan:
 
 
 class StepLog:
-    """The stages that each finished step stored, and the versions that its input files had.
+    """Record the stages that each finished step stored, and the versions that its input files had.
 
     Only dry runs rely on it. A run decides by each stage's fingerprint, which covers contents.
     """

@@ -6,7 +6,7 @@ logger = logging.getLogger("mi_dask")
 
 
 class Progress:
-    """A receiver of a job's progress and messages, which sends them to the `mi_dask` logger.
+    """Receive a job's progress and messages, and send them to the `mi_dask` logger.
 
     Subclass it to draw progress instead, and pass an instance to a batch command.
     """

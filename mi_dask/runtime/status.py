@@ -27,7 +27,7 @@ _SILENT_AFTER = 120  # seconds; allows for clocks that differ, and for a busy pr
 
 @dataclass
 class Status:
-    """The state of a run's latest job.
+    """A status describes the state of a run's latest job.
 
     Attributes
     ----------
@@ -104,7 +104,7 @@ def request_cancel(folder: UPath, status: Status) -> None:
 
 
 class Monitor(Progress):
-    """A `Progress` that forwards to `inner`, and updates the status that a thread publishes."""
+    """Forward progress to `inner`, and update the status that a thread publishes."""
 
     def __init__(self, folder: UPath, status: Status, inner: Progress) -> None:
         self.status, self._folder, self._inner = status, folder, inner

@@ -52,7 +52,7 @@ class FeaturesSettings(ModelSettings):
 
 
 class SourceSettings(MetricSettings):
-    """Holds the options of a command that imitates source features of the user's choice."""
+    """These options belong to a command that imitates source features of the user's choice."""
 
     distance: Annotated[Distance, one_of("distance", Distance)] = "unit"
     """Unit L2-normalises the source's rows, as for cosine distance. Euclidean takes them as
@@ -60,7 +60,7 @@ class SourceSettings(MetricSettings):
 
 
 class TwoViewSettings(SourceSettings):
-    """Holds the options that name a collection, its target features and its source features."""
+    """These options name a collection, its target features and its source features."""
 
     images: SomeImages = None
 

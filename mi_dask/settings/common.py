@@ -19,7 +19,7 @@ MOST_NEIGHBORS = 1000
 
 
 class Settings(BaseModel):
-    """Declares a command, and validates its options.
+    """A settings class declares a command, and validates its options.
 
     Each field is an option, and the field's docstring is its help. The class's docstring is the
     command's help, and its first paragraph is the summary. Redeclaring an inherited field as a
@@ -56,7 +56,7 @@ class Settings(BaseModel):
 
 
 class BatchSettings(Settings):
-    """Holds the options of a command that runs as a job: its folder, cluster and seed."""
+    """These options set the folder, cluster and seed of a command that runs as a job."""
 
     out: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
     """The run's folder or URL. By default, one under runs/ named after the settings."""
@@ -90,7 +90,7 @@ class BatchSettings(Settings):
 
 
 class BackendSettings(BatchSettings):
-    """Holds the options of a k-nearest-neighbour graph's search."""
+    """These options configure the search for a k-nearest-neighbour graph."""
 
     graph: Annotated[str | None, one_of("backend", SEARCHES), Shown("|".join(SEARCHES))] = None
     """The backend of the nearest-neighbour search: NN-descent, an IVF search over k-means cells, or
@@ -105,7 +105,7 @@ class BackendSettings(BatchSettings):
 
 
 class MetricSettings(BackendSettings):
-    """Holds the options of Metric Imitation."""
+    """These options configure Metric Imitation."""
 
     manifold: Annotated[str, one_of("manifold", MANIFOLDS), Shown("|".join(MANIFOLDS))] = "lap"
     """The graph's weights: Laplacian eigenmaps or locally linear embedding."""

@@ -20,7 +20,7 @@ _GROUPED = re.compile(r"\d{1,3}(,\d{3})+")
 
 @dataclass(frozen=True)
 class Shown:
-    """Describes how an option appears on the command line and in a config file."""
+    """Describe how an option appears on the command line and in a config file."""
 
     metavar: str
     is_path: bool = False

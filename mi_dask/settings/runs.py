@@ -9,7 +9,7 @@ RunFolder = Annotated[str, AsPath, Shown("RUN", is_path=True)]
 
 
 class ImageSettings(BatchSettings):
-    """Holds the options of a batch command that reads images."""
+    """These options belong to a batch command that reads images."""
 
     data_range: DataRange = None
     """The values of black and white in images of more than 8 bits, such as 4095 or -1024:3071. By
@@ -17,7 +17,7 @@ class ImageSettings(BatchSettings):
 
 
 class ModelSettings(ImageSettings):
-    """Holds the options of a batch command that stores a model."""
+    """These options belong to a batch command that stores a model."""
 
     overwrite: bool = False
     """Replace the run even if that loses its model, a method, an attribute or images."""

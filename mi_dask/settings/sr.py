@@ -27,7 +27,7 @@ QUALITIES = {"fast": "anchored", "good": "cascade", "best": "ensemble"}  # and t
 
 
 class SrMethod(NamedTuple):
-    """What a method of `sr` is trained and stored with."""
+    """This says what a method of `sr` is trained and stored with."""
 
     searches: bool = False  # an index of training patches
     metric: bool = False  # a learned metric for that search

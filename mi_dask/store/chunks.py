@@ -24,7 +24,7 @@ _BYTES_IN_A_READ = 4 << 20
 
 @dataclass(frozen=True)
 class Chunks:
-    """The chunks of one stored array. An object is a file that holds one or more of them."""
+    """Read and write one stored array's chunks. An object is a file that holds one or more."""
 
     path: UPath
     shape: tuple[int, ...]  # of a chunk

@@ -35,7 +35,7 @@ _waiting: "weakref.WeakSet[Hold]" = weakref.WeakSet()
 
 
 class Hold:
-    """A reader's claim on `folders`, which keeps them from deletion until it is garbage-collected.
+    """A reader's hold keeps `folders` from deletion until it is garbage-collected.
 
     A pickled copy starts to hold when it is first read through, because a scheduler keeps a log of
     its tasks for long after they have ended.

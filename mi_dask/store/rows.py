@@ -30,7 +30,7 @@ _CODECS = [(BytesCodec(endian=order), Crc32cCodec()) for order in ("little", Non
 
 @dataclass(frozen=True)
 class Layout:
-    """The division of an array's rows into blocks and chunks.
+    """A layout divides an array's rows into blocks and chunks.
 
     A task works on one block. A block is a whole number of chunks.
     """
@@ -61,7 +61,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Rows:
-    """A handle to a stored array. It is small, so tasks take it as an argument."""
+    """This handle refers to a stored array. It is small, so tasks take it as an argument."""
 
     path: UPath
     shape: tuple[int, ...]
@@ -177,7 +177,7 @@ class Rows:
 
 
 class UnitRows(Rows):
-    """Stored rows, scaled to length 1 as they are read."""
+    """Scale stored rows to length 1 as they are read."""
 
     def join(self, spans: list[slice]) -> Array:
         return unit_rows(super().join(spans))
@@ -282,7 +282,7 @@ def _writable(path: UPath) -> Any:
 
 
 class _NoGaps(WrapperStore[Store]):
-    """A store that raises an error for a missing chunk, which Zarr would read as zeros.
+    """This store raises an error for a missing chunk, which Zarr would read as zeros.
 
     This package writes every chunk, so a gap is damage.
     """

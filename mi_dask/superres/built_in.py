@@ -101,7 +101,7 @@ def _publish(run: Run, scale: int, methods: dict[str, list[Stage]]) -> None:
 
 
 class _AsOneStep(Progress):
-    """One bar for the whole training, which moves with its `count` steps of one `label`."""
+    """Show one bar for the whole training, which moves with its `count` steps of one `label`."""
 
     def __init__(self, inner: Progress, label: str, count: int) -> None:
         self._inner, self._label, self._share = inner, label, 0.0

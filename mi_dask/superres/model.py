@@ -38,7 +38,7 @@ _LOADING = threading.Lock()  # or each thread would load its own copy
 
 @dataclass(frozen=True)
 class StoredModel:
-    """One method of a model. It is small, so tasks take it as an argument."""
+    """This handle refers to one method of a model. It is small, so tasks take it as an argument."""
 
     scale: int
     method: str

@@ -25,7 +25,7 @@ _MOST_UNSTATED = 4  # channels; a longer last axis could well be the columns
 
 
 class Upscaler:
-    """A super-resolution model that enlarges arrays.
+    """Enlarge arrays with a super-resolution model.
 
     Parameters
     ----------

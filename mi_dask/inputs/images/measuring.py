@@ -17,7 +17,7 @@ from mi_dask.pixels.ranges import Extremes, Range, RangeRule, Shared
 
 
 class Measurer:
-    """The finder of data ranges for the pages of one file, which lists them in `found`."""
+    """Find the data ranges of one file's pages, and list them in `found`."""
 
     def __init__(
         self, rule: RangeRule, pages: Callable[[], Iterable[Page]], no_data: float | None = None

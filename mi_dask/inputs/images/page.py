@@ -34,7 +34,7 @@ pyvips.cache_set_max(0)  # each image is decoded once, so the cache would only h
 
 @dataclass(frozen=True)
 class Page:
-    """A picture, upright and in the unit of its file. Its pixels are decoded when first used."""
+    """A page is an upright picture in its file's unit. Its pixels are decoded when first used."""
 
     format: str
     shape: tuple[int, int]

@@ -164,7 +164,7 @@ def _page(content: Content, ifd: Any, mask: Any, shift: int) -> Page:
 
 
 class _Decoder:
-    """The conversion of a page's stored samples into grey, RGB or data."""
+    """Convert a page's stored samples into grey, RGB or data."""
 
     def __init__(self, content: Content, ifd: Any, mask: Any, shift: int) -> None:
         self._content, self._ifd = content, ifd

@@ -22,7 +22,7 @@ _WIDER = {"b1": "u1", "f2": "f4", "i8": "f8", "u8": "f8"}
 
 
 class StoredSamples:
-    """The samples of a page. A temporary file that holds them lives as long as this does."""
+    """This holds a page's samples. A temporary file that stores them lives as long as it does."""
 
     def __init__(self, content: Content, ifd: Any, shift: int = 0) -> None:
         """Prepare to read the samples that begin `shift` bytes after those of tifffile's page."""

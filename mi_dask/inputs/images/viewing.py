@@ -31,7 +31,7 @@ class Viewed(NamedTuple):
 
 
 class Luma(NamedTuple):
-    """The luma of a page's colours, or one band of its data, from 0 to 1."""
+    """This gives the luma of a page's colours, or one band of its data, from 0 to 1."""
 
     shape: tuple[int, int]
     levels: int | None  # steps between black and white, if samples are integers

@@ -17,7 +17,7 @@ _SLACK = 1.0  # gamma
 
 @dataclass
 class Itml:
-    """The state of ITML's Bregman projections, with the Mahalanobis `matrix` M.
+    """This holds the state of ITML's Bregman projections, with the Mahalanobis `matrix` M.
 
     They pull similar pairs within a near bound, and push ordered pairs beyond a far one.
     """

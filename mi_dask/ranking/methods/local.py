@@ -15,7 +15,7 @@ _SHARED_PRODUCTS = 1 << 22
 
 
 class Analogies:
-    """A search of training pairs, under the metric `factor` or else the Euclidean one."""
+    """Search the training pairs, under the metric `factor` or else the Euclidean one."""
 
     def __init__(self, points: Points, pairs: Judgements, factor: Array | None, count: int) -> None:
         rows = pairs.rows

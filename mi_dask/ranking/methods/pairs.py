@@ -12,7 +12,7 @@ MORE, SIMILAR, LESS = 1, 0, -1
 
 @dataclass(frozen=True)
 class Judgements:
-    """The ordered and the similar pairs of one attribute, as indices of rows."""
+    """Judgements list the ordered and the similar pairs of one attribute, as indices of rows."""
 
     ordered: Array  # (pairs, 2) rows, the one with more of the attribute first
     similar: Array  # (pairs, 2)

@@ -15,7 +15,7 @@ METHODS = ("global", "local", "local-itml")  # ever more elaborate
 
 @dataclass(frozen=True)
 class Ranker:
-    """Everything that is learned about one attribute."""
+    """A ranker holds everything that is learned about one attribute."""
 
     weights: Array  # of the global RankSVM
     ordered: Array  # the training pairs, as rows of the points

@@ -21,7 +21,7 @@ _STEPS = 60
 
 @dataclass(frozen=True)
 class Triplets:
-    """Constraints that each point be nearer to its `near` rows than to its `far` ones."""
+    """Triplets require each point to be nearer to its `near` rows than to its `far` ones."""
 
     points: Array
     near: Array  # (rows, a few)

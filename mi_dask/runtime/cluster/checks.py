@@ -48,7 +48,7 @@ def versions() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Requirements:
-    """The versions that a worker must have, and the files that it must see."""
+    """A worker must have these versions, and must see these files."""
 
     versions: tuple[tuple[str, str], ...]
     status: UPath  # a file that names this very job, so that no stale copy of the run passes

@@ -42,7 +42,7 @@ _Layer = TypeVar("_Layer")
 
 @dataclass(frozen=True)
 class _Work:
-    """What a layer's tasks have in common."""
+    """This holds what a layer's tasks have in common."""
 
     folder: UPath
     earlier: Sequence[UPath]

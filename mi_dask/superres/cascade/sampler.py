@@ -39,7 +39,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class PatchSampler:
-    """So many `patches`, from random views of the pieces."""
+    """Draw so many `patches` from random views of the pieces."""
 
     pieces: Sequence[Piece]
     degradation: Degradation

@@ -29,7 +29,7 @@ _Decoded = dict[str, list[tuple[int, int, int | None, bool, str | None]] | str]
 
 @dataclass(frozen=True)
 class Plane:
-    """The luma of one page of an image file, or one of its bands of data."""
+    """A plane is the luma of one page of an image file, or one of its bands of data."""
 
     name: str
     digest: str  # of the file's bytes

@@ -38,7 +38,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class SrImages:
-    """The image files that the settings name."""
+    """This lists the image files that the settings name."""
 
     train: ImageSet
     tests: dict[str, ImageSet]

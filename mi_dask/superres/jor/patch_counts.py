@@ -30,7 +30,7 @@ _PLENTY, _PLENTY_FOR_EACH = 500_000_000, 20
 
 
 class ViewSpec(NamedTuple):
-    """A tile of a training image at one of its sizes."""
+    """This specifies a tile of a training image at one of its sizes."""
 
     plane: Plane
     region: Region
@@ -39,7 +39,7 @@ class ViewSpec(NamedTuple):
 
 
 class Viewer(NamedTuple):
-    """Opens views, each the same every time."""
+    """Open views, each the same every time."""
 
     degradation: Degradation
     flat: float

@@ -27,7 +27,10 @@ _PILOT_VIEWS = 128
 
 @dataclass(frozen=True)
 class PatchSet:
-    """The columns of `Patches`, and for each patch whether its image is held out of choices."""
+    """A patch set stores the columns of `Patches`, and whether each patch's image is held out.
+
+    Held-out images are the ones that choices are judged on.
+    """
 
     stage: Stage
     scale: int
@@ -44,7 +47,7 @@ class PatchSet:
 
 
 class _Draw(NamedTuple):
-    """A view's patches, or those of them that fall in one block."""
+    """A draw stands for a view's patches, or those of them that fall in one block."""
 
     view: ViewSpec
     number: int

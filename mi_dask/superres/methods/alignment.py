@@ -13,7 +13,7 @@ _COARSE = 6  # small pixels; so wide a Gaussian hides differences of sharpness a
 
 
 class Match(NamedTuple):
-    """How a pair of images differs. `fault` says why it cannot be used, if it cannot."""
+    """A match says how a pair of images differs, and `fault` why it cannot be used, if so."""
 
     exposure: tuple[float, float] = (1, 0)  # the gain and offset that light the large as the small
     fault: str | None = None

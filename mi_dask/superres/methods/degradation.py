@@ -18,7 +18,7 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Degradation:
-    """The intervals from which each image draws its own strengths. By default it is only shrunk."""
+    """Each image draws its own strengths from these intervals. By default it is only shrunk."""
 
     scale: int
     blur: Interval | None = None  # a Gaussian's deviation, in small pixels

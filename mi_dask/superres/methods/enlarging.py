@@ -18,7 +18,7 @@ _LARGEST_VALUE = 1e6  # times the range; the compiled loops square their values 
 
 
 class Model(Protocol):
-    """What every method of super-resolution provides."""
+    """Every method of super-resolution provides this interface."""
 
     @property
     def scale(self) -> int: ...

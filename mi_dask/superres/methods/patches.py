@@ -24,7 +24,7 @@ _KEPT_ENERGY = 0.999
 
 
 class WindowMaps(NamedTuple):
-    """Linear maps from a window's 81 pixels."""
+    """These linear maps take a window's 81 pixels as input."""
 
     bicubic: Array  # to the enlarged block
     derivatives: Array  # to its first and second differences along both axes

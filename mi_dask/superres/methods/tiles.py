@@ -13,7 +13,7 @@ _NARROWEST = 64
 
 
 class Tile(NamedTuple):
-    """A region of an image, and the same region with a margin of context."""
+    """A tile gives a region of an image, and the same region with a margin of context."""
 
     outer: Region  # with enough surroundings to treat `inner` as in the whole image
     inner: Region

@@ -24,7 +24,7 @@ _CLASHES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Destination:
-    """An input file, with the name of its output in the folder `out`."""
+    """A destination pairs an input file with the name of its output in the folder `out`."""
 
     source: ImageFile
     out: UPath

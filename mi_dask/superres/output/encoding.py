@@ -27,7 +27,7 @@ _ANIMATED = {"png", "webp", "gif", "avif", "heic"}
 
 
 class Format(NamedTuple):
-    """An output format, and the limits of what it can hold."""
+    """This describes an output format, and the limits of what it can hold."""
 
     title: str
     suffixes: tuple[str, ...]

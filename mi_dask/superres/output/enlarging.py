@@ -53,7 +53,7 @@ _Strips = Callable[[Measurer, int, Page], Iterator[Array]]
 
 @dataclass(frozen=True)
 class Enlarger:
-    """The model and the options with which a job enlarges its files."""
+    """An enlarger holds the model and the options with which a job enlarges its files."""
 
     model: StoredModel
     format: str | None
@@ -202,7 +202,7 @@ def _enlarge_slab(
 
 
 class _StoredPage(NamedTuple):
-    """A page in the store, before and after enlarging, with a chunk for each slab."""
+    """The store holds this page before and after enlarging, with a chunk for each slab."""
 
     small: Rows
     large: Rows

@@ -22,7 +22,7 @@ _STALE = re.compile(r'<Histograms>.*?</Histograms>|<MDI key="STATISTICS_.*?</MDI
 
 
 class Sidecars:
-    """A finder of sidecar files, which lists each folder of images once."""
+    """Find sidecar files, listing each folder of images only once."""
 
     def __init__(self) -> None:
         self._entries = cache(_entries)

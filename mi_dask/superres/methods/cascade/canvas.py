@@ -19,7 +19,7 @@ MARGIN = TAP_REACH + PATCH // 2
 
 @dataclass(frozen=True)
 class Canvas:
-    """A batch of small images and their current enlargements, in one space-to-depth array.
+    """A canvas holds a batch of small images and current enlargements in one space-to-depth array.
 
     A cell holds a small pixel's scale x scale large pixels, and then the small pixel itself. Images
     lie one below the other, each inside a margin of its own reflection.

@@ -24,7 +24,7 @@ _LONGEST_STEP = 2.0
 
 
 class LayerConfig(NamedTuple):
-    """The hyperparameters of a layer. Distances are in small pixels from a patch's middle."""
+    """This holds a layer's hyperparameters. Distances are in small pixels from a patch's middle."""
 
     small_radius: float  # of the small pixels that a regressor sees
     large_radius: float  # of the large ones, of which it sees every other
@@ -52,7 +52,7 @@ def layer_config(depth: int) -> LayerConfig:
 
 
 class TrainingBatch(NamedTuple):
-    """Training images as the earlier layers leave them."""
+    """A batch holds training images as the earlier layers leave them."""
 
     canvas: Canvas
     residuals: Array  # the ground truth less the canvas's cells, in their shape

@@ -15,7 +15,7 @@ from mi_dask.superres.methods.patches import PATCH
 
 @dataclass(frozen=True)
 class Router:
-    """The taps that make up a patch, and the tree that assigns it to a leaf."""
+    """A router holds the taps that make up a patch, and the tree that assigns it to a leaf."""
 
     taps: Array  # each one's row and column from the patch's middle cell, and its channel
     tree: Tree
@@ -36,7 +36,7 @@ class Router:
 
 @dataclass(frozen=True)
 class Layer:
-    """A router, with a linear regressor for each of its leaves."""
+    """A layer has a router, and a linear regressor for each of the router's leaves."""
 
     router: Router
     weights: Array  # (leaves, taps, padded block) to a patch's term in the change to its cells
@@ -53,7 +53,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Cascade:
-    """A model that applies its layers in turn. Without layers it is bicubic enlargement."""
+    """A cascade applies its layers in turn. Without layers it is bicubic enlargement."""
 
     scale: int
     layers: Sequence[Layer] = ()

@@ -15,7 +15,7 @@ _NEVER = -1e30  # the score of a leaf that does not exist
 
 @dataclass(frozen=True)
 class Tree:
-    """A projection to features, and the centres of the branches and of their leaves."""
+    """A tree holds a projection to features, and the centres of its branches and their leaves."""
 
     projection: Array  # (taps, 32) to features; the last two columns are left for `describe`
     contrast: float  # the length of features at which their contrast counts half

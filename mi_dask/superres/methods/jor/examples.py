@@ -20,7 +20,7 @@ _BATCH = 4096
 
 @dataclass(frozen=True)
 class ExampleModel:
-    """An index of training patches, and the predictor that uses a patch's neighbours in it."""
+    """This model indexes training patches, and its predictor uses a patch's neighbours there."""
 
     scale: int
     projection: Array

@@ -10,7 +10,7 @@ from mi_dask.superres.methods.jor import regressors as jor
 
 
 class Predictor(Protocol):
-    """A rule that predicts a patch's residual from so many `neighbors`."""
+    """Predict a patch's residual from so many `neighbors`."""
 
     neighbors: ClassVar[int]
 
@@ -29,7 +29,7 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class Averaging:
-    """The predictor that takes the mean of the neighbours' residuals."""
+    """Predict a residual as the mean of the neighbours' residuals."""
 
     neighbors: ClassVar[int] = 8
 
@@ -47,7 +47,7 @@ class Averaging:
 
 @dataclass(frozen=True)
 class Voting:
-    """JOR's predictor, which applies the regressor with the least error on the neighbours."""
+    """Predict as JOR does, by applying the regressor with the least error on the neighbours."""
 
     regressors: Array
     neighbors: ClassVar[int] = 16

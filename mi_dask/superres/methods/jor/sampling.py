@@ -14,7 +14,7 @@ SIZE_STEP = 0.98
 
 
 class Patches(NamedTuple):
-    """Training patches: `features` (n, width), `residuals` (n, pixels) and `lengths` (n,)."""
+    """Training patches have `features` (n, width), `residuals` (n, pixels) and `lengths` (n,)."""
 
     features: Array  # unit length
     residuals: Array  # divided by the features' former length
@@ -33,7 +33,7 @@ def positions_in(shape: tuple[int, int], scale: int) -> int:
 
 
 class View:
-    """One training image at one of its sizes, as a 2-D high- and low-resolution pair."""
+    """A view is one training image at one of its sizes, as a 2-D high- and low-resolution pair."""
 
     def __init__(self, large: Array, small: Array, flat: float = patches.FLAT) -> None:
         scale = len(large) // len(small)

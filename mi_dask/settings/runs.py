@@ -13,7 +13,7 @@ class ImageSettings(BatchSettings):
 
     data_range: DataRange = None
     """The values of black and white in images of more than 8 bits, such as 4095 or -1024:3071. By
-    default, found from each file's samples."""
+    default, found from the samples, and shared by a collection."""
 
 
 class ModelSettings(ImageSettings):

@@ -44,7 +44,7 @@ def test_an_answer_does_not_depend_on_the_other_queries():
     np.testing.assert_array_equal(together.indices[7:9], index.search(queries[7:9], 30, 1).indices)
 
 
-def test_signless_kmeans_takes_opposite_points_as_one():
+def test_kmeans_can_take_opposite_points_as_one():
     rng = np.random.default_rng(0)
     rows = (rng.choice([-1, 1], (200, 1)) * [3, 4] + rng.normal(0, 0.01, (200, 2))).astype("f4")
     np.testing.assert_allclose(

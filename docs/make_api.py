@@ -8,6 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import mi_dask
+from mi_dask.runtime.plan import Plan
 from mi_dask.runtime.status import Status
 from mi_dask.settings.common import BatchSettings, Settings
 
@@ -47,7 +48,9 @@ def make_page() -> str:
     parts.append("## Functions")
     for name, function in groups["Functions"].items():
         parts += [f"### {name}", _signature(name, function), *_docstring(function.__doc__)]
-    parts += ["### Methods of every batch command", *_methods("command", type(mi_dask.sr))]
+    command = type(mi_dask.sr)
+    parts += ["### Every batch command", *_docstring(inspect.getdoc(command.__call__))]
+    parts += [*_methods("command", command), "### The plan of a job", *_docstring(Plan.__doc__)]
     parts += ["### The status of a job", *_docstring(Status.__doc__), "## Settings", _SETTINGS]
     for name, kind in settings.items():
         parts += [f"### {name}", *_settings(kind)]

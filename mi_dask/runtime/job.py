@@ -71,18 +71,59 @@ class Command(Generic[_Settings, _Outcome]):
     def __call__(
         self, settings: _Settings, client: Client | None = None, progress: Progress | None = None
     ) -> _Outcome:
+        """Run the command to its end.
+
+        Parameters
+        ----------
+        settings : Settings
+            The command's own class of settings, such as `SrSettings` for `sr`.
+        client : distributed.Client, optional
+            The cluster. By default, the one that the settings name, the current client, or a new
+            local one.
+        progress : Progress, optional
+            The receiver of progress and messages, which otherwise go to the `mi_dask` logger.
+
+        Returns
+        -------
+        Report or Answer
+            The run's report. `upscale` returns a table of its files.
+        """
         job = self._checked(settings)
         with open_run(job, settings, client or default_client(settings), progress) as run:
             return job.execute(run)
 
     def plan(self, settings: _Settings) -> Plan:
-        """Return what the command would do. This reads no image or row, and writes nothing."""
+        """Return what the command would do. This reads no image or row, and writes nothing.
+
+        Parameters
+        ----------
+        settings : Settings
+            The command's own class of settings, such as `SrSettings` for `sr`.
+
+        Returns
+        -------
+        Plan
+            The stages, with what would be done for each and its expected size.
+        """
         job = self._checked(settings)
         with storage.explaining_store_errors(job.folder):
             return StepLog(job.folder, job.pipeline, job.inputs, settings.seed).plan()
 
     def submit(self, settings: _Settings, client: Client | None = None) -> str:
-        """Hand the whole job to an existing cluster, and return its run's folder."""
+        """Hand the whole job to an existing cluster, and return at once.
+
+        Parameters
+        ----------
+        settings : Settings
+            The command's own class of settings, such as `SrSettings` for `sr`.
+        client : distributed.Client, optional
+            The cluster, unless the settings name one.
+
+        Returns
+        -------
+        str
+            The run's folder, which `status` and `cancel` take.
+        """
         from mi_dask.runtime.cluster.detach import detach
 
         client = client or default_client(settings)

@@ -26,13 +26,20 @@ _PATCHES = 3_000_000
 _OTHERS_KEPT = 1  # models of other code, so that two installs can share a cache
 
 
-def built_in_model(scale: int, method: str | None, threads: int, progress: Progress) -> StoredModel:
+def find_built_in(scale: int, method: str | None) -> tuple[UPath, StoredModel | None]:
+    """Return the folder that has the model or would get it, and the model if it is trained."""
     name = f"photographs-{code_digest(__name__)}-x{scale}"
     for cache in _caches():
-        if model := _stored(folder := cache / name, method):
-            return model
-        if not storage.is_local(cache) or can_write(Path(cache.path)):
+        model = _stored(folder := cache / name, method)
+        if model or not storage.is_local(cache) or can_write(Path(cache.path)):
             break
+    return folder, model
+
+
+def built_in_model(scale: int, method: str | None, threads: int, progress: Progress) -> StoredModel:
+    folder, model = find_built_in(scale, method)
+    if model:
+        return model
     with storage.explaining_store_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):  # whoever comes second waits, and finds it done

@@ -14,7 +14,7 @@ from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
 from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, UpscaleSettings
 from mi_dask.store import storage
-from mi_dask.superres.built_in import built_in_model
+from mi_dask.superres.built_in import built_in_model, find_built_in
 from mi_dask.superres.model import StoredModel, open_model
 from mi_dask.superres.output.destinations import Destination, destinations_of
 from mi_dask.superres.output.encoding import format_named
@@ -28,7 +28,7 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
     """Enlarge image files into a folder, and list what became of each."""
     out, images = storage.locate(settings.out), list_together(settings.images)
     planned = destinations_of(images.files, out, settings.format)
-    method = QUALITIES[settings.quality or "good"]
+    method, scale = QUALITIES[settings.quality or "good"], settings.scale or DEFAULT_SCALE
     given = open_model(settings.model, method, settings.scale) if settings.model else None
 
     def execute(run: Run) -> Answer:
@@ -41,7 +41,7 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
         if given and given.method != method and (settings.quality or given.method != "anchored"):
             run.note(f"the model has no {method}, so this uses its best method, {given.method}.")
         try:
-            model = given or _built_in(run, settings.scale or DEFAULT_SCALE, method, scratch)
+            model = given or _built_in(run, scale, method, scratch)
             rule = rule_of(settings.data_range, model.data_range)
             wanted = settings.format and format_named(settings.format)
             enlarger = Enlarger(model, wanted, scratch, rule)
@@ -58,8 +58,10 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
         return Answer(("image", "output", "state"), rows, run.skipped, run.notes)
 
     inputs = [*folders_of(images.files), *(given.folders if given else ())]
-    outputs = Step(execute, RUN, stages=[Estimate("outputs", memory=_TASK_BYTES, is_output=True)])
-    return Job(out / RUN_SUBFOLDER, inputs, outputs, on_threads=True)
+    is_trained = given or find_built_in(scale, method)[1]
+    names = ["outputs"] if is_trained else ["built-in model", "outputs"]
+    stages = [Estimate(name, memory=_TASK_BYTES, is_output=True) for name in names]
+    return Job(out / RUN_SUBFOLDER, inputs, Step(execute, RUN, stages=stages), on_threads=True)
 
 
 def _take_notes(

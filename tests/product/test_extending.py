@@ -1,4 +1,4 @@
-"""What CONTRIBUTING.md says a new part takes: a new file, and one line."""
+"""What docs/architecture.md says a new part takes: a new file, and one line."""
 
 import shutil
 import subprocess
@@ -14,6 +14,7 @@ from mi_dask.inputs.feature_specs import parse_features
 from mi_dask.inputs.listing import list_images
 from mi_dask.inputs.pictures import extract
 from mi_dask.registry import CHEAP_FEATURES, MANIFOLDS
+from mi_dask.settings.sr import METHODS
 
 PARTS = """
 import numpy as np
@@ -69,3 +70,10 @@ def test_a_command(tmp_path):
         names.write("from .cli.twice import TwiceSettings as TwiceSettings, twice as twice\n")
     words = [sys.executable, "-m", "mi_dask", "twice", "--number", "21"]
     assert subprocess.check_output(words, cwd=tmp_path).split() == [b"twice", b"42"]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_of_sr_is_a_mix_that_its_model_applies(name):
+    method = METHODS[name]
+    of_cascade, of_search = (method.layers, method.ensemble), (method.metric, method.regressors)
+    assert not any(of_cascade if method.searches else of_search)

@@ -107,7 +107,13 @@ def test_the_plan_foresees_sizes_and_notices_a_lost_chunk(inputs, client, tmp_pa
     ]
 
 
-def test_upscale_plans_its_outputs_and_writes_none(inputs, tmp_path):
-    plan = mi_dask.upscale.plan(mi_dask.UpscaleSettings(images="scenes", out="large"))
-    assert [(stage.name, action) for stage, action in plan.stages] == [("outputs", "write")]
+def test_upscale_plans_its_outputs_and_writes_none(inputs, cascade, tmp_path, monkeypatch):
+    def planned(**options):
+        settings = mi_dask.UpscaleSettings(images="scenes", out="large", **options)
+        return [(stage.name, action) for stage, action in mi_dask.upscale.plan(settings).stages]
+
+    monkeypatch.setenv("MI_DASK_CACHE", str(tmp_path / "cache"))
+    assert planned() == [("built-in model", "write"), ("outputs", "write")]
+    assert planned(model=cascade.report.folder) == [("outputs", "write")]
+    assert not (tmp_path / "cache").exists()
     assert not (tmp_path / "large").exists()

@@ -25,10 +25,8 @@ def middle_of(rows: Array) -> tuple[Array, float]:
     """
     some = sample_of(rows)
     middle = np.median(some, axis=0)
-    unfilled = np.abs(some - middle).max(axis=1)
-    return middle, float(
-        np.quantile(unfilled[unfilled > 0], 0.5, method="lower")
-    ) if unfilled.any() else 0.0
+    gaps = np.abs(some - middle).max(axis=1)
+    return middle, float(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 0.0
 
 
 def check_range(name: str, ranges: Array, typical: float, dtype: np.dtype[Any]) -> None:
@@ -78,9 +76,9 @@ def rounding_of(rows: Array, origin: Array) -> float:
     """Return the most that `moved` changes a value, as it does integers beyond 2**53."""
     if not _is_long(rows):
         return 0.0
-    unfilled = (rows - origin).astype(np.int64)
-    rest = unfilled % 2048  # without it, 53 bits hold the gap
-    return float(np.abs(unfilled.astype(np.float64) - (unfilled - rest) - rest).max())
+    gaps = (rows - origin).astype(np.int64)
+    rest = gaps % 2048  # without it, 53 bits hold the gap
+    return float(np.abs(gaps.astype(np.float64) - (gaps - rest) - rest).max())
 
 
 def _is_long(values: Array) -> bool:

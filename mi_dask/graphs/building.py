@@ -10,12 +10,7 @@ from upath import UPath
 
 from mi_dask.blockwise.samples import Fetched, fetch
 from mi_dask.graphs.ground_truth import Sample, find_ground_truth
-from mi_dask.graphs.search import (
-    Search,
-    StoredNeighbors,
-    search_exactly,
-    search_in_parts,
-)
+from mi_dask.graphs.search import Search, StoredNeighbors, search_exactly, search_in_parts
 from mi_dask.neighbors.exact import recall
 from mi_dask.neighbors.ladder import backend_for, can_end_exactly, search_to_recall
 from mi_dask.neighbors.lists import Neighbors
@@ -145,15 +140,12 @@ def _attempt(
     """Add to an `earlier` graph. There are no facts if the rows cannot be split well enough."""
     scratch = folder / SCRATCH
     if first is None:
-        for name, sample in zip(
-            _SAMPLES, find_ground_truth(run, rows, k, scratch / "sample"), strict=True
-        ):
+        samples = find_ground_truth(run, rows, k, scratch / "sample")
+        for name, sample in zip(_SAMPLES, samples, strict=True):
             sample.save(folder / name)
     known, check = (Sample.load((first or folder) / name) for name in _SAMPLES)
     pilot = _fetch_pilot(run, rows, known, part_rows, scratch / "pilot")
-    plan = partial(
-        _plan, rows, part_rows, pilot, effort, run.seed, not can_end_exactly(*rows.shape)
-    )
+    plan = partial(_plan, rows, part_rows, pilot, effort, run.seed)
     if not (planned := run.tasks.call("planning the graph's parts", plan)):
         return {}
     partition = Partition(**planned)._replace(centres=np.array(planned["centres"], rows.dtype))
@@ -180,9 +172,7 @@ def _fetch_pilot(run: Run, rows: Rows, known: Sample, part_rows: int, scratch: U
     return _Pilot(fetch(run.tasks, [rows], wanted, scratch), *places)
 
 
-def _plan(
-    rows: Rows, part_rows: int, pilot: _Pilot, effort: int, seed: int, settle: bool
-) -> Facts | None:
+def _plan(rows: Rows, part_rows: int, pilot: _Pilot, effort: int, seed: int) -> Facts | None:
     """Plan the search in plain values, which the journal keeps, since processors round apart."""
     (pool,) = pilot.rows()
     partition = plan_partition(
@@ -193,12 +183,11 @@ def _plan(
         pool[pilot.near[:, 1:]],
         effort,
         random_stream(seed, f"partition at effort {effort}"),
-        settle=settle,
+        settle=not can_end_exactly(*rows.shape),
     )
     return partition and partition._asdict() | {"centres": partition.centres.tolist()}
 
 
 def _recall(lists: StoredNeighbors, sample: Sample) -> float:
-    return recall(
-        Neighbors(*(column.take(sample.indices) for column in lists)), sample.ground_truth
-    )
+    found = Neighbors(*(column.take(sample.indices) for column in lists))
+    return recall(found, sample.ground_truth)

@@ -37,17 +37,15 @@ class Sample(NamedTuple):
 def find_ground_truth(run: Run, rows: Rows, k: int, scratch: UPath) -> tuple[Sample, Sample]:
     """Return two samples with exact neighbours: one to plan by, and one to measure recall on."""
     rng = random_stream(run.seed, "recall")
-    pilot, check = (rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS))
-    both = np.union1d(pilot, check)
+    drawn = [rows.sample_indices(count, rng) for count in (_PILOT_ROWS, RECALL_ROWS)]
+    both = np.union1d(*drawn)
     sample = fetch(run.tasks, [rows], both, scratch / "shards")
     # In one array, since every task reads it.
     run.tasks.call("joining the sample", partial(_store_rows, sample, scratch / "queries"))
     scan = partial(_scan_block, rows, scratch / "queries", both, k)
     ground_truth = run.tasks.fold("searching a sample exactly", scan, rows.blocks(), _merged)
-    return (
-        Sample(pilot, ground_truth.of(np.searchsorted(both, pilot))),
-        Sample(check, ground_truth.of(np.searchsorted(both, check))),
-    )
+    pilot, check = (Sample(own, ground_truth.of(np.searchsorted(both, own))) for own in drawn)
+    return pilot, check
 
 
 def _store_rows(sample: Fetched, path: UPath) -> None:

@@ -70,11 +70,9 @@ def import_step(array: UserArray, k: int, *, unit_length: bool) -> Step[Imported
 def _import(run: Run, array: UserArray, k: int, unit_length: bool) -> Imported:
     if notice := array.notice():
         run.note(notice)
-    if array.shape[0] <= k:
-        run.note(
-            f"there are only {array.shape[0]} rows, so each has {array.shape[0] - 1} neighbours."
-        )
     count, width = array.shape
+    if count <= k:
+        run.note(f"there are only {count} rows, so each has {count - 1} neighbours.")
     # A task holds the block's lists too.
     layout = Layout.of(count, array.precision.itemsize * max(width, 2 * k))
     spans = spans_of(count, layout.block if array.sliceable else count)

@@ -20,10 +20,8 @@ def publishing(run: Run, name: str, attributes: Facts) -> Iterator[UPath]:
     zarr.create_group(store_at(draft), attributes=attributes)
     yield draft
     sizes = storage.file_sizes(draft)
-    if not all_complete(
-        draft,
-        {key: size for key, size in sizes.items() if "/" in key and not key.startswith("image/")},
-    ):
+    checked = {key: sizes[key] for key in sizes if "/" in key and not key.startswith("image/")}
+    if not all_complete(draft, checked):
         raise DamagedError(storage.redact(draft))
     run.before_replacing()
     storage.replace_group(draft, run.folder / name)

@@ -57,13 +57,11 @@ class Spills:
         """Write one spill. Each key goes with one of the values' `rows`, by default in turn."""
         order, bounds = group(keys, self.bounds.shape[1] - 1)
         order = order if rows is None else rows[order]
-        if (
-            spill + 1 < len(self.starts)
-            and self.starts[spill] + len(order) > self.starts[spill + 1]
-        ):
+        start = self.starts[spill]
+        if spill + 1 < len(self.starts) and start + len(order) > self.starts[spill + 1]:
             raise IndexError(f"spill {spill} has no room for {len(order)} rows")
         for column, own in zip(self.columns, values, strict=True):
-            column.write(self.starts[spill], own, order)
+            column.write(start, own, order)
         self.bounds.write(spill, bounds[None])
 
     def merged(self, tasks: Tasks, label: str, most: int, outputs: Sequence[Rows] = ()) -> "Spills":

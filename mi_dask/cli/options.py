@@ -43,9 +43,8 @@ def _parameter(name: str, field: FieldInfo, *, positional: bool) -> click.Parame
         return click.Argument([name], required=False, nargs=count, metavar=shown.metavar)
     text, flag = field.description or "", "--" + name.replace("_", "-")
     if field.annotation is bool:
-        return click.Option(
-            [flag], is_flag=True, default=None, help=text
-        )  # None yields to a config
+        # A default of None yields to a config.
+        return click.Option([flag], is_flag=True, default=None, help=text)
     if field.default not in (None, ()) and not field.is_required():
         text += f"  [default: {_as_typed(field.default)}]"
     return click.Option([flag], metavar=shown.metavar, multiple=shown.repeats, help=text)

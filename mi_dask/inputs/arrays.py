@@ -52,9 +52,9 @@ class UserArray:
             return None
         with _reading(self.path):
             array = _zarr_array(self.path, self.key)
-            missing, total = (
-                (0, 0) if is_own(array) else unwritten_chunks(array, self.path / self.key)
-            )
+            if is_own(array):
+                return None
+            missing, total = unwritten_chunks(array, self.path / self.key)
         if not missing:
             return None
         return (

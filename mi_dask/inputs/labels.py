@@ -88,10 +88,8 @@ def label_by_table(images: ImageSet | None, spec: str) -> Labelled:
 def named_by(table: TextTable, cells: list[tuple[int, str]]) -> Collection:
     """Return the images that a table names: files beside it or, if none is there, only names."""
     lines = {normalize_name(cell): line for line, cell in reversed(cells)}
-    names, folder = (
-        list(dict.fromkeys(normalize_name(cell) for _, cell in cells)),
-        table.path.parent,
-    )
+    names = list(dict.fromkeys(normalize_name(cell) for _, cell in cells))
+    folder = table.path.parent
     found = dict(zip(names, map(Finder(folder).find, names), strict=True))
     missing, files = [(lines[name], name) for name in names if not found[name]], None
     if len(missing) < len(names):

@@ -29,10 +29,8 @@ class Journal:
 
     def next_round(self, function: Callable[..., Any], items: Sequence[Any]) -> list[UPath]:
         """Return each task's entry."""
-        self.rounds, self.key = (
-            self.rounds + 1,
-            describe((self.key, function, list(items)), self.run),
-        )
+        self.key = describe((self.key, function, list(items)), self.run)
+        self.rounds += 1
         if self._earlier.get(self.rounds, self.key) != self.key:
             # These tasks will write over what the old ones vouch for.
             for name in storage.file_sizes(self.folder):

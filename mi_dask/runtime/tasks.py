@@ -91,9 +91,8 @@ class Tasks:
             results = self._run_here([partial(call, function) for call in calls])
             return fold_in_groups(results, partial(reduce, combine)) if combine else list(results)
 
-        from mi_dask.runtime.cluster.futures import (
-            Computation,
-        )  # Dask's scheduler is slow to import
+        # Dask's scheduler is slow to import.
+        from mi_dask.runtime.cluster.futures import Computation
 
         watched = Computation(self.client, self.progress, self.requirements, self.raise_if_stopped)
         return watched.run(label, function, calls, combine, costs)

@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from os import PathLike, fspath
 from typing import Annotated, Any, get_args
 
@@ -34,12 +34,10 @@ def parse_count(value: object) -> int:
     if _GROUPED.fullmatch(text):
         text = text.replace(",", "")
     multiple = _MULTIPLES.get(text[-1:], 1)
-    try:
+    with suppress(ArithmeticError):  # which decimal's errors are
         number = Decimal(text[:-1] if multiple > 1 else text) * multiple
         if abs(number) < 10**15 and number == int(number):
             return int(number)
-    except (InvalidOperation, ArithmeticError):
-        pass
     raise ValueError(
         f"{value!r} is not a count. Write a whole number, such as 500000, 5e5 or 500k."
     )

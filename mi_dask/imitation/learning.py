@@ -1,6 +1,6 @@
 """Learning a collection's embedding: choose on a part of the sample, then fit to all of it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from mi_dask.imitation.provider import Columns, derive_rows
 from mi_dask.imitation.scatter import ALL, Scatters, Views, scatter_steps
 from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source, prepare
 from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
-from mi_dask.metric.solve import UNLEARNED, Metric, solve
+from mi_dask.metric.solve import UNLEARNED, solve
 from mi_dask.metric.teacher import (
     FEWEST_VALIDATED,
     MOST_VALIDATED,
@@ -57,9 +57,9 @@ class Sample:
 
 @dataclass(frozen=True)
 class Learned:
-    stage: Stage
+    identity: str  # of the stage that holds it
     embedding: Embedding
-    details: Facts
+    details: Facts  # for the report
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,8 @@ def _fit_embedding(
 
     def build(folder: UPath) -> Facts:
         metric = solve(scatters.of(choice.neighbors, ALL), choice.scaling, choice.ridge)
-        complete = partial(_complete, sample, scalers, metric, choice, options, folder)
+        linear = Embedding(scalers, metric, None)
+        complete = partial(_complete, sample, linear, choice, options, folder)
         run.tasks.call("fitting the metric", complete)
         return {}
 
@@ -143,7 +144,7 @@ def _fit_embedding(
     embedding = load_record(stage.folder, Embedding)
     spectrum = {"eigenvalues": embedding.metric.eigenvalues.tolist(), "method": choice.method}
     details = {"metric": chosen.facts | spectrum, **({"graph": graph} if graph else {})}
-    return Learned(stage, embedding, details | {"sample": len(sample.target)})
+    return Learned(stage.identity, embedding, details | {"sample": len(sample.target)})
 
 
 def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -> Array:
@@ -173,16 +174,10 @@ def _choose(sample: Sample, options: Options, method: str | None, folder: UPath)
 
 
 def _complete(
-    sample: Sample,
-    scalers: tuple[Scaler, ...],
-    metric: Metric,
-    choice: Choice,
-    options: Options,
-    folder: UPath,
+    sample: Sample, linear: Embedding, choice: Choice, options: Options, folder: UPath
 ) -> None:
     kernel = None
     if choice.method == "mi-kernel":
         features, source = sample.read(sample.some(_MOST_FOR_KERNEL, options.seed))
-        points = metric.embed(prepare(scalers, features))
-        kernel = fit_kernel(points, Teacher(source, options), choice, options)
-    save_record(folder, Embedding(scalers, metric, kernel))
+        kernel = fit_kernel(linear(features), Teacher(source, options), choice, options)
+    save_record(folder, replace(linear, kernel=kernel))

@@ -20,13 +20,10 @@ from mi_dask.inputs.feature_specs import Feature
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import describe_ranges
 from mi_dask.runtime.identity import digest_of, fingerprint
-from mi_dask.runtime.pipeline import RUN, Estimate, Step, given, rows_estimate
 from mi_dask.runtime.run import Facts, Run
 from mi_dask.store.rows import Layout, Rows
 
 _Reader = Callable[[], Array]
-
-_NETWORK_BYTES = 600e6
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,15 @@ class Columns:
         return [rows.at(indices) for rows in self.rows]
 
 
+@dataclass(frozen=True)
+class Described:
+    """The images that a model holds, and their target features."""
+
+    collection: Collection
+    columns: Columns
+    recipes: tuple[Recipe | None, ...]
+
+
 class _Content(NamedTuple):
     """This records what an array held when it was hashed."""
 
@@ -56,8 +62,11 @@ class _Content(NamedTuple):
 class FeatureProvider:
     """Provide features for the rows of one collection, decoding each image at most once."""
 
-    def __init__(self, run: Run, collection: Collection, features: Sequence[Feature]) -> None:
-        self._run, self.collection = run, collection
+    def __init__(
+        self, run: Run, collection: Collection, target: list[Feature], source: list[Feature]
+    ) -> None:
+        self._run, self.collection, self.target, self.source = run, collection, target, source
+        features = target + source
         refuse_edited(run, collection, features)
         self.extracted = 0  # images that were not in the cache
         self._stored = {id(f): f.rows_for(collection) for f in features if f.array}
@@ -128,9 +137,10 @@ class FeatureProvider:
     def width(self, feature: Feature) -> int:
         return feature.array.shape[1] if feature.array else self._caches[_name(feature)].width
 
-    def recipe(self, feature: Feature) -> Recipe | None:
-        """Return the recipe that computes the feature for other images, if there is one."""
-        return cache.recipe if (cache := self._cache_of(feature)) else feature.recipe
+    def describe(self, images: Collection, columns: Columns) -> Described:
+        """Add the recipes that compute the target for other images, where there are any."""
+        recipes = (cache.recipe if (cache := self._cache_of(f)) else f.recipe for f in self.target)
+        return Described(images, columns, tuple(recipes))
 
     def cost(self, features: Sequence[Feature]) -> float | None:
         """Return one core's seconds for an image, decoding aside, if all were computed."""
@@ -166,42 +176,6 @@ class FeatureProvider:
             checksums = self._contents[str(feature.array)].checksums[stored]
             return partial(_read_unchanged, feature.array, stored, checksums)
         return self._caches[_name(feature)].reader([self._keys[row] for row in rows.tolist()])
-
-
-def provider_step(collection: Collection, features: Sequence[Feature]) -> Step[FeatureProvider]:
-    words = {f.recipe.words for f in features if f.recipe and not f.array} - {0}
-    stages = [Estimate(f"words-{count}") for count in sorted(words)]
-    return Step(FeatureProvider, RUN, given(collection), features, stages=stages)
-
-
-def extraction_estimate(*needs: tuple[Sequence[Feature], int]) -> list[Estimate]:
-    """Return the estimate of the feature cache, given features and how many images need them."""
-    computed = [(f, images) for features, images in needs for f in features if not f.array]
-    networks = sum(bool(feature.recipe and feature.recipe.is_deep) for feature, _ in computed)
-    disk = sum(4 * images * expected_width([feature]) for feature, images in computed)
-    return [Estimate("features", disk, 0, networks * _NETWORK_BYTES)] if computed else []
-
-
-def expected_width(features: Sequence[Feature]) -> int:
-    return sum(
-        f.array.shape[1] if f.array else f.recipe.usual_width if f.recipe else 0 for f in features
-    )
-
-
-def columns_step(
-    name: str,
-    provider: Step[FeatureProvider],
-    features: Sequence[Feature],
-    rows: Step[Array],
-    *,
-    keep: bool = False,
-) -> Step[Columns]:
-    """Return the step that stores the features of some `rows`, whose shape gives their number."""
-    shape = rows.shape[0], expected_width(features)
-    stages = [rows_estimate(name, *shape)]
-    return Step(
-        FeatureProvider.columns, provider, name, features, rows, keep, stages=stages, shape=shape
-    )
 
 
 def derive_rows(

@@ -1,16 +1,12 @@
 """Fitting a ranker for every attribute, and deciding test pairs in batches."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from upath import UPath
 
-from mi_dask.features.catalogue import Recipe
-from mi_dask.imitation.provider import Columns, write_derived
-from mi_dask.inputs.collection import Collection
+from mi_dask.imitation.learning import Learned
+from mi_dask.imitation.provider import Columns, Described, write_derived
 from mi_dask.metric.embedding import Embedding, fit_projection
 from mi_dask.numeric import Array, spans_of
 from mi_dask.ranking.comparisons import ByAttribute
@@ -27,44 +23,29 @@ from mi_dask.store.rows import Rows, load, save
 
 _MOST_FOR_PCA = 4000
 _PAIRS_PER_TASK = 1000
+_USUAL_WIDTH = 128  # of the space that imitates a source, for estimates
 
 
-class Space(NamedTuple):
-    identity: str
-    embedding: Embedding
-    details: Facts  # for the report
-
-
-@dataclass(frozen=True)
-class Described:
-    """This holds the images that pairs refer to, and their features."""
-
-    collection: Collection
-    columns: Columns
-    recipes: Sequence[Recipe | None]
-
-
-def projection_step(columns: Step[Columns], rows: Step[Array], components: int) -> Step[Space]:
+def projection_step(columns: Step[Columns], rows: Step[Array], components: int) -> Step[Learned]:
     """Return the step that fits PCA to the training `rows`."""
     count, width = columns.shape
     stage = Estimate("pca", memory=24 * min(count, _MOST_FOR_PCA) * width)
-    shape = count, min(components, count, width)
-    return Step(_project, RUN, columns, rows, components, stages=[stage], shape=shape)
+    return Step(_project, RUN, columns, rows, components, stages=[stage])
 
 
-def _project(run: Run, columns: Columns, rows: Array, components: int) -> Space:
+def _project(run: Run, columns: Columns, rows: Array, components: int) -> Learned:
     def build(folder: UPath) -> Facts:
         some = random_stream(run.seed, "pca").permutation(rows)[:_MOST_FOR_PCA]
         run.tasks.call("fitting PCA", partial(_fit_pca, columns, some, components, folder))
         return {}
 
     stage = run.stage("pca", [columns.identity, digest_of(rows), components, run.seed], build)
-    return Space(stage.identity, load_record(stage.folder, Embedding), {})
+    return Learned(stage.identity, load_record(stage.folder, Embedding), {})
 
 
 def rankers_step(
     images: Step[Described],
-    space: Step[Space],
+    space: Step[Learned],
     train: Step[ByAttribute],
     settings: RankSettings,
     *,
@@ -79,7 +60,8 @@ def rankers_step(
         itml="local-itml" in settings.method,
         seed=settings.seed,
     )
-    (count, width), kept = images.shape, space.shape[1]
+    count, width = images.shape
+    kept = _USUAL_WIDTH if settings.source else min(settings.components, count, width)
     stage = Estimate("rankers", 4 * kept * (count + width), 0, 24 * count * kept)
     return Step(_fit_rankers, RUN, images, space, train, fit, keep, stages=[stage])
 
@@ -87,7 +69,7 @@ def rankers_step(
 def _fit_rankers(
     run: Run,
     images: Described,
-    space: Space,
+    space: Learned,
     train: ByAttribute,
     fit: "partial[Ranker]",
     keep: bool,
@@ -100,7 +82,7 @@ def _fit_rankers(
             (ranker_folder(folder, n), judgements) for n, judgements in enumerate(train.values())
         ]
         run.tasks.map("fitting rankers", partial(_fit, points, fit), work)
-        save_record(folder, RankingModel(tuple(images.recipes), space.embedding, tuple(train)))
+        save_record(folder, RankingModel(images.recipes, space.embedding, tuple(train)))
         save_names(folder, images.collection.names, images.collection.paths)
         return {"attributes": list(train)}
 

@@ -8,21 +8,14 @@ import numpy as np
 
 from mi_dask.imitation.learning import Learned, embedding_step
 from mi_dask.imitation.overwrite import imitation_facts, lost_imitation
-from mi_dask.imitation.provider import (
-    Columns,
-    FeatureProvider,
-    columns_step,
-    extraction_estimate,
-    provider_step,
-)
+from mi_dask.imitation.provider import FeatureProvider
 from mi_dask.imitation.report import imitation_section
-from mi_dask.imitation.two_views import inputs_of, sample_step, stable_sample
-from mi_dask.inputs.feature_specs import Feature
+from mi_dask.imitation.two_views import FeatureSteps, stable_sample
 from mi_dask.inputs.landmarks import with_landmarks
 from mi_dask.inputs.listing import list_together
 from mi_dask.numeric import Array
 from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split
-from mi_dask.ranking.fitting import Described, Space, decide, projection_step, rankers_step
+from mi_dask.ranking.fitting import decide, projection_step, rankers_step
 from mi_dask.ranking.model import RankModel
 from mi_dask.ranking.overwrite import lost_judgements
 from mi_dask.ranking.pictures import model_sections
@@ -36,8 +29,6 @@ from mi_dask.runtime.overwrite import ExistingModel
 from mi_dask.runtime.pipeline import RUN, SKIPPED, Estimate, Step, given
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.ranking import RankSettings
-
-_USUAL_WIDTH = 128  # of the space that imitates a source, for estimates
 
 
 class _Extracted(NamedTuple):
@@ -56,7 +47,8 @@ def rank(settings: RankSettings) -> Job[Report]:
     extra = list_together(settings.unlabelled).files if settings.unlabelled else ()
     collection, unlabelled = pairs.collection.joined(extra)
     collection, features = with_landmarks(collection, features, settings.landmarks)
-    folder, inputs = run_folder(settings, collection.name), inputs_of(collection, features + source)
+    steps = FeatureSteps(collection, features, source)
+    folder, inputs = run_folder(settings, collection.name), steps.inputs()
     facts = imitation_facts(settings, features, source, min(len(extra), settings.sample))
 
     def refuse_losses(comparisons: Comparisons) -> None:
@@ -68,29 +60,27 @@ def rank(settings: RankSettings) -> Job[Report]:
 
     compared = len(all_rows(pairs))
     count = compared + facts["sample"]
-    provider = provider_step(collection, features + source)
-    arguments = provider, features, source, given(pairs), given(unlabelled), settings.sample
-    found = Step(_extract, RUN, *arguments, stages=extraction_estimate((features + source, count)))
-    checked = Step(refuse_losses, found.get("comparisons"))
-    columns = columns_step("rows", provider, features, found.get("rows", (compared,)))
-    images = Step(_described, provider, features, found, columns, shape=columns.shape)
+    arguments = steps.provider, given(pairs), given(unlabelled), settings.sample
+    found = Step(_extract, RUN, *arguments, stages=steps.cache_estimate(count, count))
+    comparisons = found.get("comparisons")
+    checked = Step(refuse_losses, comparisons)
+    columns = steps.columns("rows", features, found.get("rows", (compared,)))
+    images = steps.described(comparisons.get("collection"), columns)
 
-    def model_step(train: Step[ByAttribute], *, keep: bool) -> tuple[Step[Stage], Step[Space]]:
+    def model_step(train: Step[ByAttribute], *, keep: bool) -> tuple[Step[Stage], Step[Learned]]:
         """Return the steps that fit a space, and rankers in it, on some training pairs."""
-        if not source:
+        if source:
+            # A fixed C suits rows of unit length.
+            scaling = {"scaling": "weighted"} if settings.scaling == "auto" else {}
+            sample = steps.sample(Step(_rows_to_imitate, found, train, shape=(count,)), settings)
+            space = embedding_step(sample, settings.model_copy(update=scaling), settings.imitation)
+        else:
             space = projection_step(columns, Step(rows_of, train), settings.components)
-            return rankers_step(images, space, train, settings, keep=keep), space
-        # A fixed C suits rows of unit length.
-        scaling = {"scaling": "weighted"} if settings.scaling == "auto" else {}
-        rows = Step(_rows_to_imitate, found, train, shape=(count,))
-        sample = sample_step(provider, source, features, rows, settings)
-        learned = embedding_step(sample, settings.model_copy(update=scaling), settings.imitation)
-        space = Step(_imitated, learned, shape=(count, _USUAL_WIDTH))
         return rankers_step(images, space, train, settings, keep=keep), space
 
-    model, space = model_step(found.get("comparisons").get("train"), keep=True)
+    model, space = model_step(comparisons.get("train"), keep=True)
     published = Step(_publish, RUN, model, settings.method, facts, after=[checked])
-    splits, outcomes = Step(scorable_splits, RUN, found.get("comparisons")), []
+    splits, outcomes = Step(scorable_splits, RUN, comparisons), []
     for number, split in enumerate(pairs.splits or [None]):
         own = Step(_split_at, splits, number)
         is_same = split is not None and _learns_the_same(split, pairs.train)
@@ -98,22 +88,14 @@ def rank(settings: RankSettings) -> Job[Report]:
         for method in settings.method:
             stages = [Estimate(f"score-{method}")]
             outcomes.append(Step(_score, RUN, scored, method, own, number + 1, stages=stages))
-    return Job(
-        folder,
-        inputs,
-        Step(_report, RUN, settings, found, space, splits, outcomes, after=[published]),
-    )
+    report = Step(_report, RUN, settings, found, space, splits, outcomes, after=[published])
+    return Job(folder, inputs, report)
 
 
 def _extract(
-    run: Run,
-    provider: FeatureProvider,
-    features: list[Feature],
-    source: list[Feature],
-    pairs: Comparisons,
-    unlabelled: Array,
-    sample: int,
+    run: Run, provider: FeatureProvider, pairs: Comparisons, unlabelled: Array, sample: int
 ) -> _Extracted:
+    features, source = provider.target, provider.source
     compared, training, collection = all_rows(pairs), rows_of(pairs.train), provider.collection
     unlabelled = stable_sample(collection, np.setdiff1d(unlabelled, compared), sample, run.seed)
     # Features that came as arrays cannot be computed later, so the model keeps every row.
@@ -125,18 +107,8 @@ def _extract(
     return _Extracted(comparisons, rows, taught, unlabelled)
 
 
-def _described(
-    provider: FeatureProvider, features: list[Feature], found: _Extracted, columns: Columns
-) -> Described:
-    return Described(found.comparisons.collection, columns, list(map(provider.recipe, features)))
-
-
 def _rows_to_imitate(found: _Extracted, train: ByAttribute) -> Array:
     return np.intersect1d(np.union1d(found.rows[rows_of(train)], found.unlabelled), found.taught)
-
-
-def _imitated(learned: Learned) -> Space:
-    return Space(learned.stage.identity, learned.embedding, learned.details)
 
 
 def _publish(run: Run, model: Stage, methods: Sequence[str], facts: Facts) -> None:
@@ -156,7 +128,7 @@ def _report(
     run: Run,
     settings: RankSettings,
     found: _Extracted,
-    space: Space,
+    space: Learned,
     splits: list[Split | None],
     outcomes: list[list[Outcome]],
 ) -> Report:

@@ -2,21 +2,51 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 
+import numpy as np
 from upath import UPath
 
+from mi_dask.errors import InputError
 from mi_dask.imitation.learning import Sample
 from mi_dask.metric.embedding import Embedding, Scaler, join_source, prepare
 from mi_dask.metric.selection import fit_layers, select, select_scalers
 from mi_dask.metric.teacher import Fold, Options, Teacher, make_folds
 from mi_dask.numeric import Array
 from mi_dask.retrieval.methods.baselines import fit_baseline
-from mi_dask.retrieval.methods.scores import retrieval_scores
+from mi_dask.retrieval.methods.scores import retrieval_scores, split
 from mi_dask.retrieval.methods.unlearned import euclidean, usual_distances
-from mi_dask.runtime.identity import digest_of
+from mi_dask.runtime.identity import digest_of, random_stream
 from mi_dask.runtime.run import Facts, Run
+
+MOST_IMAGES = 30_000  # a task holds all distances between half of them
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Which methods are scored, and on what splits."""
+
+    methods: Sequence[str]
+    protocol: str
+    repeats: int
+    options: Options
+
+    def splits(self, labels: Array) -> list[tuple[Array, Array]]:
+        """Return the training and the test rows of each repeat, or refuse the labels."""
+        if len(labels) > MOST_IMAGES:
+            raise InputError(f"evaluate takes {MOST_IMAGES:,} images at most, not {len(labels):,}.")
+        streams = (random_stream(self.options.seed, "split", n) for n in range(self.repeats))
+        splits = [split(labels, self.protocol, rng) for rng in streams]
+        for known, test in splits:
+            sizes = np.unique(labels[test], return_counts=True)[1]
+            if len(known) < 2 or len(sizes) < 2 or sizes.max() < 2:
+                raise InputError(
+                    f"{len(labels)} images with {len(np.unique(labels))} labels are too few for "
+                    f"the protocol {self.protocol}: the scored half needs two labels, and two "
+                    "images of one."
+                )
+        return splits
 
 
 class _Split:
@@ -64,42 +94,31 @@ class _Split:
 
 
 def evaluate_methods(
-    run: Run,
-    sample: Sample,
-    labels: Array,
-    draw_splits: Callable[[Array], Sequence[tuple[Array, Array]]],
-    methods: Sequence[str],
-    protocol: str,
-    options: Options,
+    run: Run, sample: Sample, labels: Array, evaluation: Evaluation
 ) -> list[Facts]:
     """Return, for each split of the `labels`, each method's `scores` and `choice`."""
-    splits = draw_splits(labels)
+    splits = evaluation.splits(labels)
 
     def build(_: UPath) -> Facts:
-        score = partial(_score_split, sample, labels, methods, protocol, options)
+        score = partial(_score_split, sample, labels, evaluation)
         return {"splits": run.tasks.map("scoring splits", score, splits)}
 
     tests = [digest_of(test) for _, test in splits]
-    inputs = [sample.identity, digest_of(labels), methods, protocol, tests, asdict(options)]
+    inputs = [sample.identity, digest_of(labels), tests, asdict(evaluation)]
     found: list[Facts] = run.stage("scores", inputs, build).facts["splits"]
     return found
 
 
 def _score_split(
-    sample: Sample,
-    labels: Array,
-    methods: Sequence[str],
-    protocol: str,
-    options: Options,
-    split: tuple[Array, Array],
+    sample: Sample, labels: Array, evaluation: Evaluation, rows: tuple[Array, Array]
 ) -> Facts:
-    known, test = split
+    (known, test), options = rows, evaluation.options
     shared, found = _Split(sample, known, test, options), {}
-    for method in methods:
+    for method in evaluation.methods:
         measure, choice = shared.measure(method)
         started = time.perf_counter()
         distances = measure()
         seconds = {"seconds": time.perf_counter() - started}
-        scores = retrieval_scores(distances, labels[test], protocol, options.seed)
+        scores = retrieval_scores(distances, labels[test], evaluation.protocol, options.seed)
         found[method] = {"scores": scores | seconds, "choice": choice}
     return found

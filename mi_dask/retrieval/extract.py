@@ -8,19 +8,12 @@ from upath import UPath
 from mi_dask.errors import InputError
 from mi_dask.imitation.file_versions import file_versions_of, stored_file_versions
 from mi_dask.imitation.overwrite import findable, lost_features, lost_images
-from mi_dask.imitation.provider import (
-    Columns,
-    FeatureProvider,
-    columns_step,
-    extraction_estimate,
-    provider_step,
-)
-from mi_dask.imitation.two_views import inputs_of, require_rows
+from mi_dask.imitation.provider import Described, FeatureProvider
+from mi_dask.imitation.two_views import FeatureSteps, require_rows
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.feature_specs import (
     FEATURES_GROUP,
     FILE_VERSIONS,
-    Feature,
     FileVersion,
     array_name,
     parse_features,
@@ -62,21 +55,19 @@ def extract_features(settings: FeaturesSettings) -> Job[Report]:
     count = len(collection)
     # Before extraction, so that an image which changes meanwhile is not vouched for.
     versions = Step(_file_versions, RUN, given(collection))
-    provider = provider_step(collection, features)
-    found = Step(_extract, provider, features, stages=extraction_estimate((features, count)))
+    steps = FeatureSteps(collection, features, [])
+    found = Step(_extract, steps.provider, stages=steps.cache_estimate(count, 0))
     rows = found.get(0, (count,))
     checked = Step(refuse_losses, found.get(1))
     # Other jobs read these, since features.zarr may be replaced while they run.
-    columns = columns_step("rows", provider, features, rows, keep=True)
+    columns = steps.columns("rows", features, rows, keep=True)
+    images, labels = steps.described(found.get(1), columns), [f.label for f in features]
     stages = [Estimate("recipes")]
-    recipes = Step(_store_recipes, RUN, provider, features, rows, columns, versions, stages=stages)
+    recipes = Step(_store_recipes, RUN, images, labels, rows, versions, stages=stages)
     stages = [replace(rows_estimate(FEATURES_GROUP, *columns.shape), is_output=True)]
-    arguments = settings, provider, features, found.get(1), columns, recipes
-    return Job(
-        folder,
-        inputs_of(collection, features),
-        Step(_report, RUN, *arguments, stages=stages, after=[checked]),
-    )
+    arguments = settings, steps.provider, images, recipes
+    report = Step(_report, RUN, *arguments, stages=stages, after=[checked])
+    return Job(folder, steps.inputs(), report)
 
 
 def _file_versions(run: Run, collection: Collection) -> list[FileVersion]:
@@ -84,49 +75,43 @@ def _file_versions(run: Run, collection: Collection) -> list[FileVersion]:
     return file_versions_of(run, [(file, known.get(str(file))) for file in collection.files or ()])
 
 
-def _extract(provider: FeatureProvider, features: list[Feature]) -> tuple[Array, Collection]:
-    (rows,) = provider.prepare((features, np.arange(len(provider.collection))))
+def _extract(provider: FeatureProvider) -> tuple[Array, Collection]:
+    (rows,) = provider.prepare((provider.target, np.arange(len(provider.collection))))
     require_rows(rows, 1, provider.collection)
     return rows, provider.collection.subset(rows)
 
 
 def _store_recipes(
-    run: Run,
-    provider: FeatureProvider,
-    features: list[Feature],
-    rows: Array,
-    columns: Columns,
-    versions: list[FileVersion],
+    run: Run, described: Described, labels: list[str], rows: Array, versions: list[FileVersion]
 ) -> Stage:
-    images, versions = provider.collection.subset(rows), [versions[row] for row in rows]
+    images, versions = described.collection, [versions[row] for row in rows]
 
     def build(model: UPath) -> Facts:
         save_names(model, images.names, images.paths)
         write_json(model / FILE_VERSIONS, versions)
-        for feature in features:
-            save_record(model / array_name(feature.label), provider.recipe(feature))
+        for label, recipe in zip(labels, described.recipes, strict=True):
+            save_record(model / array_name(label), recipe)
         return {}
 
-    described = [[feature.label for feature in features], images.names, images.paths, versions]
-    return run.stage("recipes", [columns.identity, fingerprint(described)], build, in_model=True)
+    content = fingerprint([labels, images.names, images.paths, versions])
+    return run.stage("recipes", [described.columns.identity, content], build, in_model=True)
 
 
 def _report(
     run: Run,
     settings: FeaturesSettings,
     provider: FeatureProvider,
-    features: list[Feature],
-    images: Collection,
-    columns: Columns,
+    found: Described,
     recipes: Stage,
 ) -> Report:
-    labels = [feature.label for feature in features]
+    images, columns = found.collection, found.columns
+    labels = [feature.label for feature in provider.target]
     publish_features(run, labels, columns, images.names, recipes.identity)
     content = {"folder": recipes.identity, "rows": columns.identity, "features": labels}
     run.publish_model("features", content)
     results = [
         result(images.name, feature.label, metric, value or 0)
-        for feature in features
+        for feature in provider.target
         for metric, value in (
             ("width", provider.width(feature)),
             ("seconds", provider.cost([feature])),

@@ -5,17 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from mi_dask.errors import InputError
-from mi_dask.features.catalogue import Recipe
 from mi_dask.imitation.learning import Learned, Sample, embedding_step
 from mi_dask.imitation.overwrite import findable, imitation_facts, lost_images, lost_imitation
-from mi_dask.imitation.provider import (
-    Columns,
-    FeatureProvider,
-    extraction_estimate,
-    provider_step,
-)
+from mi_dask.imitation.provider import Columns, FeatureProvider
 from mi_dask.imitation.report import imitation_section
-from mi_dask.imitation.two_views import inputs_of, require_rows, sample_step, stable_sample
+from mi_dask.imitation.two_views import FeatureSteps, require_rows, stable_sample
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.feature_specs import Feature, parse_features
 from mi_dask.inputs.listing import list_images
@@ -27,7 +21,7 @@ from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.overwrite import ExistingModel
 from mi_dask.runtime.pipeline import RUN, Step, rows_estimate
-from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.runtime.run import Run, Stage
 from mi_dask.settings.collections import ImitateSettings
 from mi_dask.store.storage import locate
 
@@ -39,7 +33,8 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
     source = parse_features(settings.source, settings.data_range)
     collection = _collection(settings, target)
     name = locate(settings.images).name if settings.images else collection.name
-    folder, inputs = run_folder(settings, name), inputs_of(collection, target + source)
+    steps = FeatureSteps(collection, target, source)
+    folder, inputs = run_folder(settings, name), steps.inputs()
     asked = imitation_facts(settings, target, source, settings.sample)
 
     def refuse_losses(images: Collection) -> None:
@@ -49,57 +44,43 @@ def imitate(settings: ImitateSettings) -> Job[Report]:
     refuse_losses(findable(collection, target) if settings.images else collection)
 
     count, drawn = len(collection), min(len(collection), settings.sample)
-    provider = provider_step(collection, target + source)
-    stages = extraction_estimate((target, count), (source, drawn))
-    found = Step(_extract, RUN, provider, target, source, settings.sample, stages=stages)
+    stages = steps.cache_estimate(count, drawn)
+    found = Step(_extract, RUN, steps.provider, settings.sample, stages=stages)
     rows, sampled, images = found.get(0, (count,)), found.get(1, (drawn,)), found.get(2)
     checked = Step(refuse_losses, images)
-    sample = sample_step(provider, source, target, sampled, settings)
+    sample = steps.sample(sampled, settings)
     method = None if settings.method == "auto" else settings.method
     learned = embedding_step(sample, settings, method)
     shape = count, sample.shape[2]
     stages = [rows_estimate("target", *shape)] if drawn < count else []
-    columns = Step(_target_columns, provider, target, rows, sample, stages=stages, shape=shape)
-    index = index_step(images, columns, found.get(3), learned)
-    report = Step(
-        _report, RUN, settings, provider, target, source, learned, index, asked, after=[checked]
-    )
+    columns = Step(_target_columns, steps.provider, rows, sample, stages=stages, shape=shape)
+    index = index_step(steps.described(images, columns), learned)
+    report = Step(_report, RUN, settings, steps.provider, learned, index, after=[checked])
     return Job(folder, inputs, report)
 
 
-def _extract(
-    run: Run, provider: FeatureProvider, target: list[Feature], source: list[Feature], sample: int
-) -> tuple[Array, Array, Collection, list[Recipe | None]]:
+def _extract(run: Run, provider: FeatureProvider, sample: int) -> tuple[Array, Array, Collection]:
     """Return the rows that have the target, those that have the source too, and what to store."""
-    collection = provider.collection
+    collection, target, source = provider.collection, provider.target, provider.source
     drawn = stable_sample(collection, provider.offered(source + target), sample, run.seed)
     rows, sampled = provider.prepare((target, np.arange(len(collection))), (source + target, drawn))
     require_rows(sampled, 2, collection)
-    return rows, sampled, collection.subset(rows), list(map(provider.recipe, target))
+    return rows, sampled, collection.subset(rows)
 
 
-def _target_columns(
-    provider: FeatureProvider, target: list[Feature], rows: Array, sample: Sample
-) -> Columns:
+def _target_columns(provider: FeatureProvider, rows: Array, sample: Sample) -> Columns:
     is_whole = len(rows) == len(sample.target)
-    return sample.target if is_whole else provider.columns("target", target, rows)
+    return sample.target if is_whole else provider.columns("target", provider.target, rows)
 
 
 def _report(
-    run: Run,
-    settings: ImitateSettings,
-    provider: FeatureProvider,
-    target: list[Feature],
-    source: list[Feature],
-    learned: Learned,
-    index: Stage,
-    asked: Facts,
+    run: Run, settings: ImitateSettings, provider: FeatureProvider, learned: Learned, index: Stage
 ) -> Report:
-    facts = asked | {"sample": learned.details["sample"]}
+    facts = imitation_facts(settings, provider.target, provider.source, learned.details["sample"])
     run.publish_model("imitate", {"folder": index.identity, "learned": facts})
 
     name, metric = provider.collection.name, learned.details["metric"]
-    costs = {"target": provider.cost(target), "source": provider.cost(source)}
+    costs = {"target": provider.cost(provider.target), "source": provider.cost(provider.source)}
     results = [result(name, method, "kept", kept) for method, kept in metric["kept"].items()]
     results += [result(name, side, "seconds", cost) for side, cost in costs.items() if cost]
     details = learned.details | {"index": index.facts, "extracted": provider.extracted}

@@ -7,11 +7,9 @@ from upath import UPath
 
 from mi_dask.blockwise.centres import fit_centres
 from mi_dask.blockwise.sort import write_by_cell
-from mi_dask.features.catalogue import Recipe
 from mi_dask.graphs.ground_truth import Sample, find_ground_truth
 from mi_dask.imitation.learning import Learned
-from mi_dask.imitation.provider import Columns, derive_rows
-from mi_dask.inputs.collection import Collection
+from mi_dask.imitation.provider import Described, derive_rows
 from mi_dask.neighbors.cells import CellIndex, cell_count
 from mi_dask.neighbors.kmeans import assign
 from mi_dask.numeric import Array
@@ -28,28 +26,16 @@ _USUAL_WIDTH = 256  # of a point, for estimates
 _TOP, _RECALL = 10, 0.97
 
 
-def index_step(
-    images: Step[Collection],
-    target: Step[Columns],
-    recipes: Step[list[Recipe | None]],
-    learned: Step[Learned],
-) -> Step[Stage]:
-    disk = 4 * target.shape[0] * min(target.shape[1], _USUAL_WIDTH)
-    stages = [
-        Estimate("points", disk, 0, block_bytes(*target.shape)),
-        Estimate("index", disk, disk),
-    ]
-    return Step(_index, RUN, images, target, recipes, learned, stages=stages)
+def index_step(images: Step[Described], learned: Step[Learned]) -> Step[Stage]:
+    count, width = images.shape
+    disk = 4 * count * min(width, _USUAL_WIDTH)
+    stages = [Estimate("points", disk, 0, block_bytes(count, width)), Estimate("index", disk, disk)]
+    return Step(_index, RUN, images, learned, stages=stages)
 
 
-def _index(
-    run: Run,
-    collection: Collection,
-    target: Columns,
-    recipes: list[Recipe | None],
-    learned: Learned,
-) -> Stage:
-    identity, points = derive_rows(run, "points", target, learned.embedding, learned.stage.identity)
+def _index(run: Run, images: Described, learned: Learned) -> Stage:
+    collection, recipes, embedding = images.collection, images.recipes, learned.embedding
+    identity, points = derive_rows(run, "points", images.columns, embedding, learned.identity)
 
     def build(folder: UPath) -> Facts:
         count = cell_count(len(points)) if len(points) > _EXACT_UP_TO else 1
@@ -66,9 +52,7 @@ def _index(
             samples = find_ground_truth(run, stored, _TOP, folder / SCRATCH / "sample")
             calibrate = partial(_calibrate, stored, centres, bounds, *samples)
             probes, recall = run.tasks.call("calibrating the search", calibrate)
-        save_record(
-            folder, CollectionModel(tuple(recipes), learned.embedding, centres, bounds, probes)
-        )
+        save_record(folder, CollectionModel(recipes, embedding, centres, bounds, probes))
         save_names(folder, collection.names, collection.paths)
         return {"images": len(points), "width": points.shape[1], "recall": recall}
 

@@ -28,7 +28,7 @@ def images(tmp_path):
 def test_an_array_that_changes_after_it_was_hashed_is_not_stored(run, images, tmp_path, order):
     values = np.arange(6.0).reshape(3, 2).copy(order)
     np.save(path := tmp_path / "rows.npy", values)
-    provider = FeatureProvider(run, images, features := parse_features([str(path)]))
+    provider = FeatureProvider(run, images, features := parse_features([str(path)]), [])
     np.save(path, values + 1e-12)
     with pytest.raises(InputError, match="changed while it was being read"):
         provider.columns("rows", features, ROWS)
@@ -37,7 +37,7 @@ def test_an_array_that_changes_after_it_was_hashed_is_not_stored(run, images, tm
 
 
 def test_an_image_that_changes_after_it_was_keyed_is_not_cached(run, images, tmp_path):
-    provider = FeatureProvider(run, images.subset([1]), features := parse_features(["colour"]))
+    provider = FeatureProvider(run, images.subset([1]), features := parse_features(["colour"]), [])
     Image.new("L", (9, 9)).save(tmp_path / "images/1.png")
     with pytest.raises(InputError, match=r"1\.png changed during the run"):
         provider.prepare((features, ROWS[:1]))
@@ -56,7 +56,7 @@ def test_an_image_that_changes_after_it_was_keyed_is_not_cached(run, images, tmp
 def test_features_are_extracted_again_just_when_their_code_changes(run, images, module, again):
     def extracted():
         here = replace(run, tasks=Tasks(None, Progress()))
-        provider = FeatureProvider(here, images, features := parse_features(["colour"]))
+        provider = FeatureProvider(here, images, features := parse_features(["colour"]), [])
         provider.prepare((features, ROWS))
         return provider.extracted
 
@@ -77,7 +77,7 @@ def test_features_are_extracted_again_just_when_their_code_changes(run, images, 
 
 def test_a_worker_with_other_libraries_fills_no_cache(run, images, monkeypatch):
     here = replace(run, tasks=Tasks(None, Progress()))
-    provider = FeatureProvider(here, images, features := parse_features(["colour"]))
+    provider = FeatureProvider(here, images, features := parse_features(["colour"]), [])
     monkeypatch.setattr(feature_cache, "_checked", set())
     monkeypatch.setattr(feature_cache, "code_digest", lambda *_, **__: "other")
     with pytest.raises(mi_dask.RunError, match="other weights or libraries"):

@@ -76,3 +76,9 @@ class Eigenproblem:
 def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
     """Return the metric of a (2, width, width) scatter."""
     return Eigenproblem(scatter).metric(scaling, ridge)
+
+
+def square_root(matrix: Array) -> Array:
+    """Return F such that FFᵀ is the nearest positive semidefinite matrix to a symmetric one."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))

@@ -11,6 +11,7 @@ import numpy as np
 from mi_dask.metric.chunked import residuals_of, scatter_of
 from mi_dask.metric.eigenfunction import Eigenfunctions, fit_eigenfunctions
 from mi_dask.metric.manifolds import Edges
+from mi_dask.metric.solve import square_root
 from mi_dask.neighbors.exact import nearest
 from mi_dask.neighbors.graph import build_graph
 from mi_dask.neighbors.lists import Neighbors
@@ -113,8 +114,7 @@ def compact(source: Array) -> Array:
         return np.ascontiguousarray(rows)
     if rows.shape[1] > 2 * len(rows):
         products = sum(gram(piece.T) for piece in np.array_split(rows, 16, axis=1))
-        energies, axes = np.linalg.eigh(products)
-        rows = axes * np.sqrt(np.maximum(energies, 0))
+        rows = square_root(np.asarray(products))
     return np.ascontiguousarray(rows, np.float32)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.tables import read_table
+from mi_dask.numeric import Array
 from mi_dask.ranking.methods.pairs import LESS, MORE, SIMILAR, Judgements
 
 ByAttribute = dict[str, Judgements]
@@ -25,6 +26,10 @@ class Comparisons:
     collection: Collection
     train: ByAttribute  # what the saved model learns from
     splits: list[Split]  # none if accuracy is to be estimated on held-out images
+
+
+def rows_of(*sides: ByAttribute) -> Array:
+    return np.unique(np.concatenate([pairs.rows for side in sides for pairs in side.values()]))
 
 
 def read_judgements(spec: str, collection: Collection) -> ByAttribute:

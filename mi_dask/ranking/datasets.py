@@ -16,7 +16,7 @@ from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.listing import ImageFile, ImageSet
 from mi_dask.inputs.tables import normalize_label
 from mi_dask.numeric import Array
-from mi_dask.ranking.comparisons import Comparisons, Split
+from mi_dask.ranking.comparisons import Comparisons, Split, rows_of
 from mi_dask.ranking.methods.pairs import LESS, MORE, SIMILAR, Judgements
 from mi_dask.store.storage import redact
 
@@ -119,7 +119,7 @@ def _zappos(name: str, files: DatasetFiles) -> Comparisons:
         for n in range(len(sides[0][0])):
             picked = ([t[i[n] - 1] for t, i in zip(tables, side, strict=True)] for side in sides)
             splits.append(Split(*map(judgements, picked)))
-    used = np.unique(np.concatenate([j.rows for j in (*train.values(), *splits[0].test.values())]))
+    used = rows_of(train, splits[0].test)
     (paths,) = files.load("image-path.mat", "imagepath")
     return Comparisons(files.collection(name, paths, used), train, splits)
 
@@ -140,7 +140,7 @@ def _lfw10(name: str, files: DatasetFiles) -> Comparisons:
         {normalize_label(p.name.removesuffix(end)): judgements(p) for p in files.find("*" + end)}
         for end in ("train.mat", "test.mat")
     )
-    used = np.unique(np.concatenate([j.rows for j in (*train.values(), *test.values())]))
+    used = rows_of(train, test)
     return Comparisons(files.collection(name, list(row_of), used), train, [Split(train, test)])
 
 

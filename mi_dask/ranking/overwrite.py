@@ -3,11 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-import numpy as np
-
 from mi_dask.errors import DamagedError
 from mi_dask.imitation.overwrite import rows_now
-from mi_dask.numeric import Array
 from mi_dask.ranking.comparisons import Comparisons
 from mi_dask.ranking.model_format import ranker_folder
 from mi_dask.runtime.overwrite import ExistingModel, some_of
@@ -28,13 +25,8 @@ def lost_judgements(
             yield f"the attribute {name}"
             continue
         # A pair that is now judged otherwise was corrected, and not lost.
-        judged = np.vstack([given.train[name].ordered, given.train[name].similar])
         with suppress(DamagedError, IndexError):
             pairs = load(ranker_folder(folder, number) / "ordered")
-            if len(lost := pairs[~np.isin(_codes(rows[pairs]), _codes(judged))]):
+            if len(lost := pairs[~given.train[name].includes(rows[pairs])]):
                 example = " and ".join(names[row] for row in lost[0])
                 yield some_of(len(lost), len(pairs), f"pairs of the attribute {name}", example)
-
-
-def _codes(pairs: Array) -> Array:
-    return np.asarray(pairs.min(axis=1) << 32 | pairs.max(axis=1))

@@ -14,13 +14,13 @@ from mi_dask.imitation.two_views import FeatureSteps, stable_sample
 from mi_dask.inputs.landmarks import with_landmarks
 from mi_dask.inputs.listing import list_together
 from mi_dask.numeric import Array
-from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split
+from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split, rows_of
 from mi_dask.ranking.fitting import decide, projection_step, rankers_step
 from mi_dask.ranking.model import RankModel
 from mi_dask.ranking.overwrite import lost_judgements
 from mi_dask.ranking.pictures import model_sections
 from mi_dask.ranking.report import Outcome, accuracy_results, accuracy_section
-from mi_dask.ranking.splits import all_rows, read_comparisons, restricted, rows_of, scorable_splits
+from mi_dask.ranking.splits import all_rows, read_comparisons, restricted, scorable_splits
 from mi_dask.report.finish import finish
 from mi_dask.report.record import Report
 from mi_dask.runtime.folder import run_folder

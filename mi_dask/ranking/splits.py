@@ -10,7 +10,7 @@ from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.feature_specs import Feature, parse_features
 from mi_dask.inputs.listing import list_images
 from mi_dask.numeric import Array
-from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split, read_judgements
+from mi_dask.ranking.comparisons import ByAttribute, Comparisons, Split, read_judgements, rows_of
 from mi_dask.ranking.datasets import DATA_SETS, DatasetFiles
 from mi_dask.ranking.methods.accuracy import hold_out_images
 from mi_dask.ranking.methods.pairs import Judgements
@@ -59,10 +59,6 @@ def _of_dataset(spec: str, settings: RankSettings, files: DatasetFiles) -> list[
         feature.rows_for(listed)
     order = list(listed.names), listed.paths
     return [replace(f, images=order) if f.array and not f.images else f for f in features]
-
-
-def rows_of(*sides: ByAttribute) -> Array:
-    return np.unique(np.concatenate([pairs.rows for side in sides for pairs in side.values()]))
 
 
 def all_rows(comparisons: Comparisons) -> Array:

@@ -101,10 +101,10 @@ def _report(
     run: Run,
     settings: FeaturesSettings,
     provider: FeatureProvider,
-    found: Described,
+    described: Described,
     recipes: Stage,
 ) -> Report:
-    images, columns = found.collection, found.columns
+    images, columns = described.collection, described.columns
     labels = [feature.label for feature in provider.target]
     publish_features(run, labels, columns, images.names, recipes.identity)
     content = {"folder": recipes.identity, "rows": columns.identity, "features": labels}

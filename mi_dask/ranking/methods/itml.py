@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from mi_dask.metric.solve import square_root
 from mi_dask.numeric import Array, compiled, squared_distances
 from mi_dask.ranking.methods.pairs import Judgements
 
@@ -68,8 +69,7 @@ def fit_factor(points: Array, judgements: Judgements, rng: np.random.Generator) 
     learner = Itml.start(points, judgements, rng)
     for _ in range(SWEEPS):
         learner.sweep()
-    values, vectors = np.linalg.eigh(learner.matrix)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+    return square_root(learner.matrix)
 
 
 @compiled

@@ -44,8 +44,11 @@ class Judgements:
 
     def unseen_in(self, training: "Judgements") -> "Judgements":
         """Return only the ordered pairs that `training` has not judged, in either direction."""
-        seen = _codes(np.vstack([training.ordered, training.similar]))
-        return Judgements(self.ordered[~np.isin(_codes(self.ordered), seen)], self.similar[:0])
+        return Judgements(self.ordered[~training.includes(self.ordered)], self.similar[:0])
+
+    def includes(self, pairs: Array) -> Array:
+        """Return which of `pairs` (n, 2) are judged here, in either direction."""
+        return np.isin(_codes(pairs), _codes(np.vstack([self.ordered, self.similar])))
 
 
 def _sorted(pairs: Array) -> Array:

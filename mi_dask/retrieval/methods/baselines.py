@@ -11,9 +11,10 @@ import numpy as np
 from scipy import linalg
 from sklearn.linear_model import ridge_regression
 
+from mi_dask.metric.solve import square_root
 from mi_dask.metric.teacher import Fold, Teacher, cross_validate
 from mi_dask.numeric import Array, gram, principal_axes, unit_rows
-from mi_dask.retrieval.methods.triplets import lmnn, mlr, square_root
+from mi_dask.retrieval.methods.triplets import lmnn, mlr
 
 Learner = Callable[[Array, Teacher], Iterator[tuple[Hashable, Array]]]
 

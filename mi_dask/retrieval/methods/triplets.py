@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse
 
+from mi_dask.metric.solve import square_root
 from mi_dask.metric.teacher import Teacher
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array, principal_axes
@@ -83,12 +84,6 @@ def mlr(target: Array, teacher: Teacher) -> Iterator[tuple[Hashable, Array]]:
             length = 0.5 * np.linalg.norm(factor @ factor.T) / np.sqrt(1 + step)
             factor = square_root(factor @ factor.T - length * gradient / np.linalg.norm(gradient))
         yield penalty, basis @ factor
-
-
-def square_root(matrix: Array) -> Array:
-    """Return F such that FFᵀ is the nearest positive semidefinite matrix to a symmetric one."""
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
 
 
 def _constraints(target: Array, teacher: Teacher, hard_fraction: float) -> tuple[Triplets, Array]:

@@ -58,8 +58,8 @@ SUBSTITUTES |= dict.fromkeys((".j2c", ".j2k", ".jp2", ".jpf", ".jpx"), "tif")
 
 
 def format_named(name: str) -> str:
-    """Return the format for a suffix without its dot, such as "jpeg" for "jpg"."""
-    return next(key for key, known in FORMATS.items() if f".{name}" in known.suffixes)
+    """Return the format for a suffix without its dot, such as "jpeg" for "jpg", or else "tiff"."""
+    return next((key for key, known in FORMATS.items() if f".{name}" in known.suffixes), "tiff")
 
 
 def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> tuple[str, int]:
@@ -67,9 +67,9 @@ def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> t
 
     Unless a format is `wanted`, it is the input's or else that of the `output`'s suffix.
     """
-    pixels, first = 0, None
+    pixels, first, suffix = 0, None, Path(output).suffix[1:].lower()
     for number, page in enumerate(pages_of(original)):
-        name = wanted or (page.format if page.format in FORMATS else _format_of_name(output))
+        name = wanted or (page.format if page.format in FORMATS else format_named(suffix))
         if page.is_overview and name != "tiff":
             continue
         known, (height, width) = FORMATS[name], np.multiply(page.shape, scale).tolist()
@@ -127,11 +127,6 @@ def write_enlarged(path: Path, name: str, original: Path, scale: int, strips: St
         jpeg.assemble(path, frames, jpeg.comments_of(original) if page.format == "jpeg" else [])
     elif name == "bmp":
         frames[0].rename(path)
-
-
-def _format_of_name(name: str) -> str:
-    suffix = Path(name).suffix.lower()
-    return next((key for key, known in FORMATS.items() if suffix in known.suffixes), "tiff")
 
 
 def _delay(page: Page, number: int) -> int:

@@ -20,7 +20,6 @@ from mi_dask.numeric import Array, spans_of
 from mi_dask.pixels.bands import Bands
 from mi_dask.pixels.ranges import RangeRule
 from mi_dask.runtime.identity import fingerprint
-from mi_dask.runtime.progress import Progress
 from mi_dask.runtime.tasks import Tasks, batches
 from mi_dask.source import code_digest
 from mi_dask.store import storage
@@ -90,7 +89,7 @@ def enlarge_files(
 
 
 def _enlarge_small(enlarger: Enlarger, limit: int, group: Sequence[Destination]) -> list[Outcome]:
-    strips = partial(_strips, enlarger.model, 1, None)
+    strips = partial(_strips, enlarger.model, 1)
     return [_write(enlarger, destination, strips, limit) for destination in group]
 
 
@@ -98,9 +97,10 @@ def _enlarge_on_threads(tasks: Tasks, enlarger: Enlarger, destination: Destinati
     def strips(measurer: Measurer, number: int, page: Page) -> Iterator[Array]:
         label = f"enlarging {destination.source.name}" + (f", page {number + 1}" if number else "")
         tasks.progress.start(label, len(_slabs(page, enlarger.model.scale)))
-        for strip in _strips(enlarger.model, tasks.threads, tasks.progress, measurer, number, page):
+        for strip in _strips(enlarger.model, tasks.threads, measurer, number, page):
             tasks.raise_if_stopped()
             yield strip
+            tasks.progress.advance(1)
 
     return _write(enlarger, destination, strips)
 
@@ -172,18 +172,11 @@ def _slabs(page: Page, scale: int) -> list[slice]:
 
 
 def _strips(
-    stored: StoredModel,
-    threads: int,
-    progress: Progress | None,
-    measurer: Measurer,
-    _: int,
-    page: Page,
+    stored: StoredModel, threads: int, measurer: Measurer, _: int, page: Page
 ) -> Iterator[Array]:
     model, bands = stored.load(), measurer.bands(page, bands_to_restore(page))
     for slab in _slabs(page, model.scale):
         yield _enlarge_slab(model, page.samples, page.shape[0], bands, slab, threads)
-        if progress:
-            progress.advance(1)
 
 
 def _enlarge_slab(

@@ -43,7 +43,7 @@ def write_tiff(path: Path, original: Path, scale: int, strips: Strips) -> None:
             directories.append(own := _subdirectories(page, original, scale))
             # tifffile writes no pointers to directories, so the tags before them stand in.
             tags["extratags"] += [(code - 1, _LONG8 if is_big else _LONG, 1, 0) for code in own]
-            _write_page(writer, page, scale, strips(number, page), tags, path.parent)
+            _write_page(writer, page, scale, strips(number, page), tags)
             if page.mask:
                 _write_mask(writer, page, scale)
                 directories.append({})
@@ -53,12 +53,7 @@ def write_tiff(path: Path, original: Path, scale: int, strips: Strips) -> None:
 
 
 def _write_page(
-    writer: Any,
-    page: Page,
-    scale: int,
-    strips: Iterator[Array],
-    tags: dict[str, Any],
-    temp_dir: Path,
+    writer: Any, page: Page, scale: int, strips: Iterator[Array], tags: dict[str, Any]
 ) -> None:
     source = page.tiff if page.format == "tiff" else None
     height, width = page.shape[0] * scale, page.shape[1] * scale
@@ -79,7 +74,7 @@ def _write_page(
         pieces = (_associated(piece, page.bands.alpha or 0) for piece in pieces)
     shape = (height, width) if channels == 1 else (height, width, channels)
     writer.write(
-        _by_plane(pieces, encode, temp_dir) if is_planar else map(encode, pieces),
+        _by_plane(pieces, encode, writer.filehandle.dirname) if is_planar else map(encode, pieces),
         shape=(channels, height, width) if is_planar else shape,
         dtype=page.dtype,
         planarconfig="separate" if is_planar else "contig" if channels > 1 else None,
@@ -115,7 +110,7 @@ def _associated(samples: Array, alpha: int) -> Array:
 
 
 def _by_plane(
-    pieces: Iterator[Array], encode: Callable[[Array], bytes], temp_dir: Path
+    pieces: Iterator[Array], encode: Callable[[Array], bytes], temp_dir: str
 ) -> Iterator[bytes]:
     """Yield all strips of one channel, and then the next's, which wait in a temporary file."""
     with tempfile.TemporaryFile(dir=temp_dir) as spool:

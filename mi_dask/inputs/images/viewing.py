@@ -84,15 +84,8 @@ def lumas_of(content: Content, rule: RangeRule = "usual") -> Iterator[Luma]:
         groups = bands.groups(page.channels)
         extents = bands.ranges or [type_range(page.dtype)] * len(groups)
         for group, extent in zip(groups, extents, strict=True):
-            levels = None if page.dtype.kind == "f" else max(round(extent.span), 1)
-            behind = None
-            if bands.alpha is not None and group.start < bands.alpha:
-                with decoding():
-                    values = (page.image[group] - extent.low) / extent.span
-                    behind = _backdrop(values, page.image[bands.alpha])
             found = str(extent) if str(extent) in measurer.found else None
-            read = partial(_luma, page, bands, group, extent, behind, levels)
-            yield Luma(page.shape, levels, group.stop - group.start == 3, found, read)
+            yield _luma(page, bands, group, extent, found)
 
 
 def _displayed(page: Page) -> Page:
@@ -146,30 +139,32 @@ def _backdrop(colours: Any, alpha: Any) -> int:
     return int((colours * alpha).avg() <= _FAINTEST * alpha.avg())
 
 
-def _luma(
-    page: Page,
-    bands: Bands,
-    group: slice,
-    extent: Range,
-    behind: int | None,
-    levels: int | None,
-    rows: slice,
-) -> Array:
+def _luma(page: Page, bands: Bands, group: slice, extent: Range, found: str | None) -> Luma:
     """Return BT.601 luma on the studio range, rounded to the levels. Grey stays as it is."""
-    samples = page.samples(rows)
-    values = (samples[..., group].astype(np.float64) - extent.low) / extent.span
-    if (holes := bands.holes_in(samples[..., group])) is not None:
-        values = _filled(values, np.asarray(holes.all(2) | ~np.isfinite(values).all(2)))
-    values = values.clip(-_WILDEST, _WILDEST)
-    if page.is_inverted:
-        values = 1 - values
-    if behind is not None:
-        opacity = samples[..., bands.alpha, None] / bands.opaque_in(page.dtype)
-        values = behind - (behind - values) * opacity
-    luma = values[..., 0] if values.shape[2] == 1 else values @ (SPAN * LUMA) + BLACK
-    if levels:
-        luma = np.floor(luma * levels + 0.5) / levels
-    return np.asarray(luma, np.float32)
+    levels = None if page.dtype.kind == "f" else max(round(extent.span), 1)
+    behind = None
+    if bands.alpha is not None and group.start < bands.alpha:
+        with decoding():
+            colours = (page.image[group] - extent.low) / extent.span
+            behind = _backdrop(colours, page.image[bands.alpha])
+
+    def read(rows: slice) -> Array:
+        samples = page.samples(rows)
+        values = (samples[..., group].astype(np.float64) - extent.low) / extent.span
+        if (holes := bands.holes_in(samples[..., group])) is not None:
+            values = _filled(values, np.asarray(holes.all(2) | ~np.isfinite(values).all(2)))
+        values = values.clip(-_WILDEST, _WILDEST)
+        if page.is_inverted:
+            values = 1 - values
+        if behind is not None:
+            opacity = samples[..., bands.alpha, None] / bands.opaque_in(page.dtype)
+            values = behind - (behind - values) * opacity
+        luma = values[..., 0] if values.shape[2] == 1 else values @ (SPAN * LUMA) + BLACK
+        if levels:
+            luma = np.floor(luma * levels + 0.5) / levels
+        return np.asarray(luma, np.float32)
+
+    return Luma(page.shape, levels, group.stop - group.start == 3, found, read)
 
 
 def _filled(values: Array, holes: Array) -> Array:

@@ -25,7 +25,7 @@ from mi_dask.superres.methods.cascade.layers import Cascade, Layer, Router
 from mi_dask.superres.methods.enlarging import Model
 from mi_dask.superres.methods.jor.examples import ExampleModel
 from mi_dask.superres.methods.jor.predictors import predictor_for
-from mi_dask.superres.methods.patches import FLAT
+from mi_dask.superres.methods.patches import FLAT, FeatureMap
 
 # The arrays that tasks write, in the order of the cells. The payload keeps its name on disk.
 POINTS, PAYLOAD = "points", "memories"
@@ -140,10 +140,7 @@ class _Examples:
 
 def save_examples(
     folder: UPath,
-    *,
-    scale: int,
-    flat: float,
-    projection: Array,
+    feature_map: FeatureMap,
     centres: Array,
     bounds: Array,
     metric: Metric | None,
@@ -154,6 +151,7 @@ def save_examples(
         save_metric(folder / "metric", metric)
     if regressors is not None:
         save(folder / "regressors", regressors)
+    scale, projection, flat = feature_map
     optional = metric is not None, regressors is not None
     save_record(folder, _Examples(scale, projection, centres, bounds, *optional, flat), _METHOD)
 

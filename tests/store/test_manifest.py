@@ -15,6 +15,7 @@ from mi_dask.store.holds import RECORD
 from mi_dask.store.manifest import FORMAT, MANIFEST, folders_in
 from mi_dask.store.models import load_metric, save_metric
 from mi_dask.store.storage import read_json, write_json
+from mi_dask.superres.methods.patches import FeatureMap
 from mi_dask.superres.model import save_examples, save_step
 
 A, B, C = (f"part-{digit * 16}" for digit in "abc")
@@ -76,14 +77,14 @@ def test_a_truncated_manifest_deletes_nothing(tmp_path):
 def test_the_older_layouts_are_written_as_ever(tmp_path):
     folder, values = UPath(tmp_path), np.eye(2)
     save_metric(folder / "alone", metric := Metric(values, values[0], True))
-    arrays = {"projection": values, "centres": values, "bounds": values[0]}
-    save_examples(folder, scale=2, flat=0.5, metric=metric, regressors=None, **arrays)
+    save_examples(folder, FeatureMap(2, values, 0.5), values, values[0], metric, None)
     save_step(folder, 0.25)
     stored = {path.name: read_json(path) for path in folder.glob("*.json")}
     assert stored == {
         "method.json": {"scale": 2, "metric": True, "regressors": False, "flat": 0.5},
         "step.json": {"step": 0.25},
     }
+    arrays = "projection", "centres", "bounds"
     assert {path.name for path in folder.iterdir() if path.is_dir()} == {*arrays, "metric", "alone"}
     assert read_json(folder / "metric/metric.json") == {"unit_length": True}
     np.testing.assert_array_equal(load_metric(folder / "alone").components, values)

@@ -71,16 +71,7 @@ def _index_patches(
             outputs,
             folder / SCRATCH,
         )
-        save_examples(
-            folder,
-            scale=patches.scale,
-            flat=patches.flat,
-            projection=patches.projection,
-            centres=centres,
-            bounds=bounds,
-            metric=metric,
-            regressors=weights,
-        )
+        save_examples(folder, patches.feature_map, centres, bounds, metric, weights)
         return {}
 
     inputs = [part and part.stage.identity for part in (patches, chosen, regressors)]

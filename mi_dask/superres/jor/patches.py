@@ -17,7 +17,7 @@ from mi_dask.runtime.pipeline import RUN, Estimate, Step, block_bytes
 from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.store.rows import Layout, Rows, UnitRows
 from mi_dask.superres.jor.patch_counts import PatchCounts, Viewer, ViewSpec
-from mi_dask.superres.methods.patches import PATCH
+from mi_dask.superres.methods.patches import PATCH, FeatureMap
 
 USUAL_FEATURES = 30  # of a patch, for estimates
 
@@ -33,9 +33,7 @@ class PatchSet:
     """
 
     stage: Stage
-    scale: int
-    flat: float
-    projection: Array
+    feature_map: FeatureMap
     features: Rows
     residuals: Rows
     lengths: Rows
@@ -98,7 +96,8 @@ def _sample_patches(run: Run, patch_counts: PatchCounts, count: int) -> PatchSet
 
     stage = run.stage("patches", [patch_counts.stage.identity, count], build)
     stored = {name: Rows.open(stage.folder / name) for name in columns}
-    return PatchSet(stage, scale, patch_counts.viewer.flat, patch_counts.projection, **stored)
+    feature_map = FeatureMap(scale, patch_counts.projection, patch_counts.viewer.flat)
+    return PatchSet(stage, feature_map, **stored)
 
 
 def _plan(patch_counts: PatchCounts, count: int, views: int) -> Callable[[slice], list[_Draw]]:

@@ -23,6 +23,14 @@ FLAT = 1 / 255  # features shorter than one level are noise
 _KEPT_ENERGY = 0.999
 
 
+class FeatureMap(NamedTuple):
+    """What turns a window into features, alike for training patches and for queries."""
+
+    scale: int
+    projection: Array
+    flat: float
+
+
 class WindowMaps(NamedTuple):
     """These linear maps take a window's 81 pixels as input."""
 

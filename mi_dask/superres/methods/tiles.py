@@ -1,8 +1,10 @@
 """Overlapping tiles, which let the pieces of an image be processed independently."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
+
+from mi_dask.numeric import spans_of
 
 Shape = tuple[int, int]
 Region = tuple[slice, slice]
@@ -39,10 +41,8 @@ class Tile(NamedTuple):
 
 def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
     """Yield the tiles that start at multiples of `side`."""
-    for top in range(0, shape[0], side):
-        for left in range(0, shape[1], side):
-            inner = slice(top, min(top + side, shape[0])), slice(left, min(left + side, shape[1]))
-            yield Tile.around(inner, shape, margin)
+    for inner in product(spans_of(shape[0], side), spans_of(shape[1], side)):
+        yield Tile.around(inner, shape, margin)
 
 
 def even_tiles(shape: Shape, rows: slice, margin: int, least: int) -> list[Tile]:

@@ -8,7 +8,7 @@ import numpy as np
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.neighbors.exact import nearest
-from mi_dask.numeric import Array
+from mi_dask.numeric import Array, spans_of
 from mi_dask.superres.methods import patches
 from mi_dask.superres.methods.jor.predictors import Predictor
 from mi_dask.superres.methods.jor.sampling import Patches
@@ -72,5 +72,5 @@ def held_out_psnr(predictor: Predictor, metric: Metric, known: Patches, unseen: 
 
 
 def _predict(predictor: Predictor, features: Array, payload: Array, places: Array) -> Array:
-    batches = [slice(start, start + _BATCH) for start in range(0, len(features), _BATCH)]
+    batches = spans_of(len(features), _BATCH)
     return np.concatenate([predictor.predict(features[b], payload[places[b]]) for b in batches])

@@ -47,11 +47,8 @@ def sr(settings: SrSettings) -> Job[Report]:
         for number in range(len(images.tests) or 1)
         for method in settings.method
     ]
-    return Job(
-        folder,
-        images.folders,
-        Step(_report, RUN, settings, planes, details, layers, scores, after=[published]),
-    )
+    report = Step(_report, RUN, settings, planes, details, layers, scores, after=[published])
+    return Job(folder, images.folders, report)
 
 
 def _refuse_losses(run: Run, settings: SrSettings, images: SrImages, split: Split) -> None:

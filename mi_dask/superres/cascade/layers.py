@@ -103,15 +103,9 @@ def _build(run: Run, sampler: PatchSampler, earlier: Sequence[UPath], folder: UP
     leaves, each = len(router.tree), router.tree.leaves_each
     group = each * -(-leaves // each // _SOLVING_TASKS)  # whole branches, in one chunk
     layout, shards = Layout(group, group), _shard_count(sampler.patches)
-    sums = [
-        Rows.create(
-            folder / SCRATCH / f"sums-{shard}",
-            (leaves, *fitting.sums_shape(router, scale)),
-            np.float32,
-            layout,
-        )
-        for shard in range(shards)
-    ]
+    equations = leaves, *fitting.sums_shape(router, scale)
+    paths = [folder / SCRATCH / f"sums-{shard}" for shard in range(shards)]
+    sums = [Rows.create(path, equations, np.float32, layout) for path in paths]
     sizes = np.diff(sampler.patches * np.arange(shards + 1) // shards).tolist()
     parts = [(sampler.part(size, depth, _SUMS, n), sums[n]) for n, size in enumerate(sizes)]
     run.tasks.map(f"{name}: {ADDING_UP}", partial(_add_up, work), parts)

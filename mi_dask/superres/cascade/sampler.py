@@ -91,10 +91,8 @@ class PatchSampler:
             left -= min(left, held)
 
     def _views(self) -> Iterator[tuple[Array, Array]]:
-        rng, scale = (
-            random_stream(self.stream[0], "views", *self.stream[1:]),
-            self.degradation.scale,
-        )
+        rng = random_stream(self.stream[0], "views", *self.stream[1:])
+        scale = self.degradation.scale
         read = lru_cache(_PIECES_KEPT)(lambda place: _read(self.pieces[place], scale))
         # A small piece is passed over as often as it is smaller, so all pixels count alike.
         odds = np.array([piece.area / min(piece.area, self.side**2) for piece in self.pieces])
@@ -111,10 +109,9 @@ class PatchSampler:
                 large = warp(large, scale, rng)
                 small = self.degradation.apply(large, plane.is_colour, rng)
                 # Real inputs come rounded, and a model that never saw that would amplify it.
-                yield (
-                    large,
-                    np.round(small * plane.levels) / plane.levels if plane.levels else small,
-                )
+                if plane.levels:
+                    small = np.round(small * plane.levels) / plane.levels
+                yield large, small
 
 
 def _read(piece: Piece, scale: int) -> tuple[Array, Array | None]:

@@ -85,33 +85,19 @@ def read_lumas(
         return {digest: pages for batch in decoded for digest, pages in batch.items()}
 
     stage = run.stage(name, [[digest for digest, _ in distinct], data_range], build)
-    planes, found = [], []
+    planes = []
     for file, digest in files.items():
         if isinstance(pages := stage.facts[digest], str):
             run.skip(str(file), pages)
             continue
         for page, (height, width, levels, is_colour, extent) in enumerate(pages):
-            found += [extent] if extent else []
             label = f"{file.name}#{page + 1}" if len(pages) > 1 else file.name
             path = stage.folder / f"{digest}-{page}"
-            shape = height, width
-            planes.append(
-                Plane(
-                    label,
-                    digest,
-                    page,
-                    path,
-                    shape,
-                    levels,
-                    is_colour,
-                    file.name,
-                    extent,
-                    data_range,
-                )
-            )
+            facts = (height, width), levels, is_colour
+            planes.append(Plane(label, digest, page, path, *facts, file.name, extent, data_range))
     if not planes:
         raise InputError(f"none of the {len(images.files)} images in {images.name} can be read.")
-    for note in describe_ranges(found, data_range):
+    for note in describe_ranges((plane.extent for plane in planes if plane.extent), data_range):
         run.note(f"in {images.name}, {note}")
     return planes
 

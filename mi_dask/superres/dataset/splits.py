@@ -58,12 +58,10 @@ class SrImages:
             tests[name] = images
             if small:
                 tests_small[name] = match_lr_hr(images, small)
-        small = (
-            match_lr_hr(train, list_together(settings.train_small))
-            if settings.train_small
-            else None
-        )
-        return cls(train, tests, small, tests_small)
+        train_small = None
+        if settings.train_small:
+            train_small = match_lr_hr(train, list_together(settings.train_small))
+        return cls(train, tests, train_small, tests_small)
 
     @property
     def folders(self) -> list[UPath]:
@@ -100,15 +98,8 @@ class SrImages:
         planes = None
         if settings.learned or not tests:
             planes = decoded("images", self.train, self.train_small, _MOST_TRAINING_PIXELS)
-        return Step(
-            _split,
-            RUN,
-            planes,
-            tests,
-            given(list(self.tests)),
-            settings.scale,
-            bool(settings.learned),
-        )
+        names = given(list(self.tests))
+        return Step(_split, RUN, planes, tests, names, settings.scale, bool(settings.learned))
 
 
 def _split(

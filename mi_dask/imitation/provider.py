@@ -45,7 +45,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Described:
-    """The images that a model holds, and their target features."""
+    """This pairs the images that a model holds with their target features."""
 
     collection: Collection
     columns: Columns

@@ -20,7 +20,7 @@ _NETWORK_BYTES = 600e6
 
 
 class FeatureSteps:
-    """Makes the steps that provide and store the target and the source of a collection."""
+    """Make the steps that provide and store the target and the source of a collection."""
 
     def __init__(
         self, collection: Collection, target: list[Feature], source: list[Feature]

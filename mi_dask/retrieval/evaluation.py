@@ -25,7 +25,7 @@ MOST_IMAGES = 30_000  # a task holds all distances between half of them
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Which methods are scored, and on what splits."""
+    """An evaluation says which methods are scored, and on what splits."""
 
     methods: Sequence[str]
     protocol: str

@@ -56,8 +56,8 @@ def layer_steps(
     sampler, scale = Step(PatchSampler.of, planes, degradation, patches, seed), degradation.scale
     steps: list[Step[Stage]] = []
     for depth in range(count):
-        design, outputs = fitting.layer_config(depth), padded(block_size(scale))
-        leaves, taps = math.prod(design.tree_shape(patches)), len(fitting.taps_of(design, scale)[0])
+        config, outputs = fitting.layer_config(depth), padded(block_size(scale))
+        leaves, taps = math.prod(config.tree_shape(patches)), len(fitting.taps_of(config, scale)[0])
         weights, sums = 4 * leaves * taps * outputs, 4 * leaves * taps * (taps + outputs)
         memory = depth * weights + 2 * sums + _BATCH_BYTES * scale**2
         stage = Estimate(f"layer-{depth + 1}", weights, _shard_count(patches) * sums, memory)
@@ -124,8 +124,8 @@ def _grow(work: _Work, pilot: PatchSampler, shape: tuple[int, int]) -> None:
     batches = pilot.training_batches(load_cascade(work.scale, work.earlier))
     fraction = min(1, fitting.sample_size(shape) / pilot.patches)
     rng = random_stream(pilot.stream[0], "tree", len(work.earlier))
-    design = fitting.layer_config(len(work.earlier))
-    save_router(work.folder, fitting.fit_router(batches, fraction, design, shape, rng))
+    config = fitting.layer_config(len(work.earlier))
+    save_router(work.folder, fitting.fit_router(batches, fraction, config, shape, rng))
 
 
 def _add_up(work: _Work, part: tuple[PatchSampler, Rows]) -> None:

@@ -24,7 +24,7 @@ _KEPT_ENERGY = 0.999
 
 
 class FeatureMap(NamedTuple):
-    """What turns a window into features, alike for training patches and for queries."""
+    """A feature map turns a window into features, alike for training patches and for queries."""
 
     scale: int
     projection: Array

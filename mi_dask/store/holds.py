@@ -189,8 +189,7 @@ def _copy_of(folder: UPath) -> UPath:
     copy = UPath(tempfile.mkdtemp(prefix="mi-dask-"))
     atexit.register(shutil.rmtree, copy.path, ignore_errors=True)
     try:
-        for name in storage.file_sizes(folder):
-            storage.write_atomically(copy / name, storage.read_bytes(folder / name))
+        storage.copy_folder(folder, copy)
     except Exception:
         shutil.rmtree(copy.path, ignore_errors=True)
         raise

@@ -167,6 +167,12 @@ def read_text(path: UPath, newline: str | None = None) -> str:
         raise InputError(f"cannot read {redact(path)}: {error.strerror or 'not found'}") from error
 
 
+def copy_folder(folder: UPath, copy: UPath) -> None:
+    """Copy every file below `folder` into `copy`, which may be in another store."""
+    for name in file_sizes(folder):
+        write_atomically(copy / name, read_bytes(folder / name))
+
+
 def file_sizes(folder: UPath) -> dict[str, int]:
     """Return the size of every file below `folder`, by its relative path."""
     found = folder.fs.find(folder.path, detail=True)

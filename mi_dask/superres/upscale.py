@@ -85,6 +85,5 @@ def _built_in(run: Run, scale: int, method: str, scratch: UPath) -> StoredModel:
     # Workers cannot see this machine's cache.
     copies = tuple(scratch / folder.name for folder in model.folders)
     for folder, copy in zip(model.folders, copies, strict=True):
-        for name in storage.file_sizes(folder):
-            storage.write_atomically(copy / name, storage.read_bytes(folder / name))
+        storage.copy_folder(folder, copy)
     return replace(model, folders=copies)

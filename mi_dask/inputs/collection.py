@@ -9,13 +9,15 @@ from typing import Self
 
 import numpy as np
 
+from mi_dask.errors import InputError
 from mi_dask.inputs.listing import ImageFile, ImageSet
 from mi_dask.inputs.names import beside, by_folded_name, folded
 from mi_dask.inputs.tables import TextTable, normalize_name
 from mi_dask.numeric import Array
-from mi_dask.store.storage import redact, resolve
+from mi_dask.store.storage import locate, redact, resolve
 
 _NUMBER = re.compile("[0-9]+")
+_PROBED = 8  # files, to tell whether a folder holds a collection
 
 
 @dataclass(frozen=True)
@@ -89,3 +91,15 @@ class Collection:
     @cached_property
     def _by_folded_name(self) -> dict[str, int]:
         return by_folded_name(self.names)
+
+
+def paths_under(folder: str, names: Sequence[str]) -> list[str]:
+    """Return the paths of a collection's images, given the folder that it has moved to."""
+    root = resolve(locate(folder))
+    if not any((root / name).exists() for name in names[:: len(names) // _PROBED + 1]):
+        raise InputError(
+            f"{redact(folder)} does not hold the indexed images, such as {names[0]}. Give the "
+            "folder that those names start from."
+        )
+    start = redact(root).rstrip("/")
+    return [f"{start}/{name}" for name in names]

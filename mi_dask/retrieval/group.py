@@ -22,7 +22,7 @@ def group(settings: GroupSettings) -> Answer:
         The columns image and group, with a row for each image. Group 1 is the largest.
     """
     sheet = check_sheet(settings.html)
-    index = ImageIndex(settings.run)
+    index = ImageIndex(settings.run, settings.collection)
     groups = index.group(settings.groups, settings.seed) + 1
     if sheet:
         rng, strips = np.random.default_rng(settings.seed), {}

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError
 from mi_dask.imitation.space import StoredSpace, checked_rows
+from mi_dask.inputs.collection import paths_under
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.numeric import Array
 from mi_dask.retrieval.model import POINTS, ROWS, CollectionModel
@@ -29,6 +30,8 @@ class ImageIndex(StoredSpace):
     ----------
     run : str or path
         The folder or URL of the run, or of a copy of its `model` folder.
+    collection : str or path, optional
+        The folder that holds the indexed images now, if they have moved.
 
     Attributes
     ----------
@@ -49,7 +52,9 @@ class ImageIndex(StoredSpace):
         If the model is damaged.
     """
 
-    def __init__(self, run: str | PathLike[str]) -> None:
+    def __init__(
+        self, run: str | PathLike[str], collection: str | PathLike[str] | None = None
+    ) -> None:
         model, manifest, hold = open_manifest(fspath(run), "imitate")
         with reporting_damage(model):
             folder = model / manifest["folder"]
@@ -58,6 +63,8 @@ class ImageIndex(StoredSpace):
             reader = self._points.caching_reader()
             self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
             super().__init__(folder, self._model.recipes, self._model.embedding, self._points)
+        if collection is not None:
+            self.paths = paths_under(fspath(collection), self.names)
 
     def preload(self) -> None:
         """Read every cell now, so that no query waits for the store."""
@@ -108,13 +115,13 @@ class ImageIndex(StoredSpace):
         found = self._cells.search(points, top, probes)
         return self._rows[found.indices], np.sqrt(found.squared)
 
-    def group(self, groups: int, seed: int = 0) -> Array:
+    def group(self, groups: int | None = None, seed: int = 0) -> Array:
         """Divide the images into groups by spectral clustering.
 
         Parameters
         ----------
-        groups : int
-            The number of groups.
+        groups : int, optional
+            The number of groups. By default, as many as the images fall into most clearly.
         seed : int
             Decides every random choice.
 
@@ -130,7 +137,7 @@ class ImageIndex(StoredSpace):
         """
         from mi_dask.retrieval.methods.spectral import MOST_GROUPS, cluster_points  # slow to import
 
-        if not 1 <= groups <= min(len(self), MOST_GROUPS):
+        if groups is not None and not 1 <= groups <= min(len(self), MOST_GROUPS):
             raise InputError(
                 f"cannot make {groups:,} groups of {len(self):,} images. "
                 f"Ask for at most {min(len(self), MOST_GROUPS):,}."

@@ -22,7 +22,7 @@ def search(settings: SearchSettings) -> Answer:
         its own first answer.
     """
     sheet = check_sheet(settings.html)
-    index = ImageIndex(settings.run)
+    index = ImageIndex(settings.run, settings.collection)
     queries = read_queries(index, settings.images)
     answers = []
     for own, rows, distances in zip(

@@ -25,6 +25,7 @@ Dataset = Literal["scene15", "curet", "caltech101", "event8", "holidays", "ukben
 
 SomeImages = Annotated[str | None, AsPath, Shown("[IMAGES]", is_path=True)]
 Landmarks = Annotated[str | None, AsPath, Shown("CSV|MODEL.dat", is_path=True)]
+MovedTo = Annotated[str | None, AsPath, Shown("FOLDER", is_path=True)]
 Sheet = Annotated[str | None, AsPath, Shown("FILE.html", is_path=True)]
 
 
@@ -146,6 +147,9 @@ class SearchSettings(Settings):
     top: Count = 10
     """How many nearest images to print for each query."""
 
+    collection: MovedTo = None
+    """Where the indexed images are now, if their folder has moved."""
+
     html: Sheet = None
     """Also write a contact sheet."""
 
@@ -161,8 +165,11 @@ class GroupSettings(Settings):
 
     run: RunFolder
 
-    groups: Count
-    """How many groups to make."""
+    groups: Annotated[Count | None, Shown("COUNT")] = None
+    """How many groups to make. By default, as many as the images fall into most clearly."""
+
+    collection: MovedTo = None
+    """Where the indexed images are now, if their folder has moved."""
 
     seed: Annotated[int, Field(ge=0, lt=2**32), Shown("N")] = 0
     """The seed of every random choice."""

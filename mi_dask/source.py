@@ -26,6 +26,7 @@ _PLUMBING |= {f"mi_dask.{name}" for name in ("errors", "store.storage", "machine
 
 _DISTRIBUTIONS = {
     "PIL": ["pillow"],
+    "huggingface_hub": ["huggingface-hub"],
     "pi_heif": ["pi-heif"],
     "pyvips": ["pyvips", "pyvips-binary"],
     "skimage": ["scikit-image"],

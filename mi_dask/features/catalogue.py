@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from mi_dask.errors import InputError
-from mi_dask.features import deep, parts, sift
+from mi_dask.features import deep, mobile, parts, sift
 from mi_dask.features.embedder import Embedder
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
@@ -21,10 +21,12 @@ _NETWORKS = {
     "object-maps": deep.RESNET,
     "dinov2-small": "facebook/dinov2-small",
 }
+_EMBEDDERS = {"siglip": "google/siglip-base-patch16-224"}
 
 # For plans, which neither load a network nor learn a codebook.
 _USUAL_WIDTHS = {"sift-llc": 21_504, "parts": 6800, "object-maps": 21_000}
-_USUAL_WIDTHS |= {"resnet50": 2048, "dinov2-small": 384}
+_USUAL_WIDTHS |= {"resnet50": 2048, "dinov2-small": 384, "siglip": 768}
+_USUAL_WIDTHS |= {name: variant.width for name, variant in mobile.VARIANTS.items()}
 
 EDITION = 2  # of new recipes
 
@@ -33,7 +35,7 @@ SETS = {"rich": ("lbp177", "ltp177", "phog168", "gist320", "colour"), "color": (
 
 def built_in_names() -> list[str]:
     """Return the names of all built-in features and sets of features."""
-    return [*CHEAP_FEATURES, *_WORDS, *_NETWORKS, *SETS]
+    return [*CHEAP_FEATURES, *mobile.VARIANTS, *_WORDS, *_NETWORKS, *_EMBEDDERS, *SETS]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Recipe:
     edition: int = 1
     data_range: tuple[float, ...] = ()  # black and white, if the user gave them
     shared_range: tuple[float, ...] = ()  # or else those of the collection that it first described
+    graph: Array | None = None  # the bytes of a mobile network, in ONNX
+    reads_text: bool = False  # whether its network embeds words in the same space
 
     @property
     def range_rule(self) -> RangeRule:
@@ -69,12 +73,26 @@ class Recipe:
 
     @property
     def is_deep(self) -> bool:
-        return self.name not in CHEAP_FEATURES and self.name not in _WORDS
+        """Return whether it needs torch."""
+        return not (self.name in CHEAP_FEATURES or self.name in _WORDS or self.is_mobile)
+
+    @property
+    def is_mobile(self) -> bool:
+        return self.name in mobile.VARIANTS
 
     @property
     def is_histogram(self) -> bool | None:
         """Return whether its square roots compare better than its values, or None if unknown."""
-        return None if self.is_deep else True
+        return None if self.is_deep else not self.is_mobile
+
+    def completed(self) -> "Recipe":
+        """Return the recipe with its network fetched, and stamped so that a change shows."""
+        lacks_graph = self.is_mobile and self.graph is None
+        recipe = replace(self, graph=mobile.fetch_graph(self.name)) if lacks_graph else self
+        digest = recipe.digest()
+        if self.stamp not in ("", digest):
+            raise InputError(f"{self.detector or self.name} has changed since the model was made.")
+        return replace(recipe, stamp=digest, reads_text=self.is_deep and self._network().reads_text)
 
     def extract(self, pictures: Sequence[Picture]) -> Array:
         """Return the features of the pictures, as (pictures, width) in float32."""
@@ -82,12 +100,18 @@ class Recipe:
             return np.array(list(map(find(CHEAP_FEATURES, self.name), pictures)), np.float32)
         if self.codebook is not None:
             return np.array([self._code(one, self.codebook) for one in pictures], np.float32)
+        if self.graph is not None:
+            return mobile.features_of(pictures, self.graph, self.stamp)
         network = self._network()
         if self.stamp and self.stamp != network.digest:
             raise InputError(f"{self.name} changed while it was in use. Run the command again.")
         if self.name == "object-maps":
             return deep.network(deep.RESNET, deep.Backbone).class_maps(pictures).astype(np.float32)
         return network.rows(pictures).astype(np.float32)
+
+    def embed_text(self, texts: Sequence[str]) -> Array:
+        """Return the (texts, width) embeddings of a network that `reads_text`."""
+        return deep.network(_EMBEDDERS.get(self.name, self.name), Embedder).embed_text(texts)
 
     @property
     def usual_width(self) -> int:
@@ -105,6 +129,8 @@ class Recipe:
         """Return a hash that changes whenever the features would. It loads any network."""
         if self.is_deep:
             return self._network().digest
+        if self.graph is not None:
+            return hashlib.sha256(self.graph.data).hexdigest()
         words = b"" if self.codebook is None else self.codebook.tobytes()
         finder = parts.detector_digest(self.detector) if self.detector else str(self.points)
         return hashlib.sha256(words + finder.encode()).hexdigest()
@@ -118,7 +144,7 @@ class Recipe:
     def _network(self) -> deep.Network:
         if self.name in _NETWORKS or self.edition == 1:
             return deep.network(_NETWORKS.get(self.name, self.name), deep.Backbone)
-        return deep.network(self.name, Embedder)
+        return deep.network(_EMBEDDERS.get(self.name, self.name), Embedder)
 
 
 @cache

@@ -35,7 +35,7 @@ class Network(ABC):
             import torch
             import transformers
         except ImportError as error:
-            raise missing_extra(name, "deep", "The source sift-llc needs none. ") from error
+            raise missing_extra(name, "deep", "`--source none` needs no extra. ") from error
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._torch, self._transformers = torch, transformers
@@ -44,7 +44,7 @@ class Network(ABC):
         except MemoryError:
             raise
         except Exception as error:  # each architecture and file format fails in its own way
-            reason = re.split(r"\.?(\n|$)|\. ", str(error).strip())[0] or type(error).__name__
+            reason = first_sentence(error)
             remedy = "Check its name" if isinstance(error, OSError) else "Choose another"
             raise InputError(
                 f"{name} is neither a file nor a Hugging Face image model that can be used: "
@@ -60,6 +60,11 @@ class Network(ABC):
         for tensor in tensors:
             digest.update(tensor.detach().cpu().contiguous().numpy().data)
         return digest.hexdigest()
+
+    @property
+    def reads_text(self) -> bool:
+        """Return whether it can embed words in the space of its images."""
+        return False
 
     def rows(self, pictures: Sequence[Picture]) -> Array:
         """Return the features of the pictures, as (pictures, width)."""
@@ -146,6 +151,11 @@ class Backbone(Network):
             else:
                 output = self._model.base_model(pixel_values=batch).last_hidden_state
         return np.asarray(output.cpu().numpy())
+
+
+def first_sentence(error: Exception) -> str:
+    """Return the start of a library's long message, without its full stop."""
+    return re.split(r"\.?(\n|$)|\. ", str(error).strip())[0] or type(error).__name__
 
 
 _Kind = TypeVar("_Kind", bound=Network)

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mi_dask.features.deep import USUAL_SIDE, Network
+from mi_dask.errors import InputError
+from mi_dask.features.deep import USUAL_SIDE, Network, first_sentence
 from mi_dask.features.picture import Picture
 from mi_dask.numeric import Array
 
@@ -35,8 +37,38 @@ class Embedder(Network):
     While it loads, it raises ValueError for a model whose embedding is not certain.
     """
 
+    @property
+    def reads_text(self) -> bool:
+        return hasattr(self._model, "get_text_features")
+
+    def embed_text(self, texts: Sequence[str]) -> Array:
+        """Return the (texts, width) embeddings of some words. The end of a long text is cut."""
+        # SigLIP pools its last token, and was trained on lower-case text padded to full length.
+        length = self._model.config.text_config.max_position_embeddings
+        options = {"padding": "max_length", "truncation": True, "max_length": length}
+        rows = []
+        for text in texts:  # one at a time, so that no text's rounding depends on the others
+            tokens = self._tokenizer([text.lower()], return_tensors="pt", **options)
+            with self._torch.inference_mode():
+                output = self._model.get_text_features(**tokens.to(self._model.device))
+            rows.append(_pooled(output).cpu().numpy())
+        return np.concatenate(rows)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        try:
+            tokenizer = self._transformers.AutoTokenizer.from_pretrained(
+                self._name, trust_remote_code=False
+            )
+        except Exception as error:  # each kind of tokenizer fails in its own way
+            reason = first_sentence(error)
+            raise InputError(f"the tokenizer of {self._name} cannot be used: {reason}.") from error
+        if len(tokenizer) <= len(tokenizer.all_special_tokens):  # as when its files are missing
+            raise InputError(f"the tokenizer of {self._name} has no vocabulary.")
+        return tokenizer
+
     def _load(self, name: str) -> None:
-        library = self._transformers
+        library, self._name = self._transformers, name
         config = library.PretrainedConfig.get_config_dict(name)[0]
         if "pretrained_cfg" in config:
             raise ValueError("it is a checkpoint of timm, and not of transformers")

@@ -1,6 +1,7 @@
 """Features cached by image, so that a grown collection extracts only its new images.
 
-Each task stores one segment for each feature: its rows, and then the keys of their images.
+A cache holds its recipe, which may be too large to send with every task. Each task stores one
+segment for each feature: its rows, and then the keys of their images.
 """
 
 import re
@@ -27,12 +28,14 @@ from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.runtime.tasks import batches
 from mi_dask.source import code_digest
 from mi_dask.store import storage
+from mi_dask.store.records import load_record, save_record
 from mi_dask.store.rows import load, save
 
 _KEYS = "keys.json"
 _BATCH = 128
+_RECIPE = "recipe"
 
-_checked: set[str] = set()  # the caches that this process has proved fit to fill
+_recipes: dict[str, Recipe] = {}  # of the caches that this process has proved fit to fill
 
 
 class _Place(NamedTuple):
@@ -77,8 +80,8 @@ def open_cache(run: Run, recipe: Recipe) -> FeatureCache:
     """Open a feature's cache, after fetching its network or learning its codebook."""
     if recipe.words and recipe.codebook is None:
         recipe = replace(recipe, codebook=_codebook(run, recipe.words))
-    digest, width, name = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
-    cache = FeatureCache(replace(recipe, stamp=digest), width, _home(run) / name, {}, {})
+    recipe, width, name = run.tasks.call(f"preparing {recipe.name}", partial(_try_out, recipe))
+    cache = FeatureCache(recipe, width, _home(run) / name, {}, {})
     sizes = storage.file_sizes(cache.folder)
     segments = sorted(path.removesuffix("/" + _KEYS) for path in sizes if path.endswith(_KEYS))
     read = partial(_records, cache.folder)
@@ -115,16 +118,20 @@ def fill_caches(
 
     if needs:
         run.before_replacing()
+    for number in sorted(set().union(*groups)):
+        storage.remove(caches[number].folder / _RECIPE)
+        save_record(caches[number].folder / _RECIPE, caches[number].recipe)
     plan = [(numbers, rows) for numbers, group in groups.items() for rows in batches(group, _BATCH)]
     work = [
         _Batch(
-            [(caches[number].recipe, caches[number].folder) for number in numbers],
+            [caches[number].folder for number in numbers],
             [files[row] for row in rows],
             [keys[row] for row in rows],
         )
         for numbers, rows in plan
     ]
-    costs = [len(b.files) * sum(20 if r.is_deep else 1 for r, _ in b.outputs) for b in work]
+    effort = [20 if cache.recipe.is_deep else 1 for cache in caches]
+    costs = [len(rows) * sum(effort[number] for number in numbers) for numbers, rows in plan]
     done = run.tasks.map("extracting features", _extract, work, costs) if work else []
 
     extracted = 0
@@ -165,7 +172,7 @@ def drop_stale(run: Run, caches: Sequence[FeatureCache], keys: Sequence[str]) ->
 
 
 class _Batch(NamedTuple):
-    outputs: list[tuple[Recipe, UPath]]
+    folders: list[UPath]  # of the caches
     files: list[ImageFile]
     keys: list[str]
 
@@ -188,20 +195,35 @@ def _learn(words: int) -> Array:
     return learn_codebook(map(read_picture, built_in_photographs().files), words)
 
 
-def _try_out(recipe: Recipe) -> tuple[str, int, str]:
-    digest = recipe.digest()
-    return digest, recipe.width(), _folder_name(recipe, digest)
+def _try_out(recipe: Recipe) -> tuple[Recipe, int, str]:
+    recipe = recipe.completed()
+    return recipe, recipe.width(), _folder_name(recipe)
 
 
-def _folder_name(recipe: Recipe, digest: str) -> str:
+def _recipe_of(folder: UPath) -> Recipe:
+    """Return a cache's recipe, unless this process would compute other rows from it."""
+    if folder.name not in _recipes:
+        recipe = load_record(folder / _RECIPE, Recipe)
+        if folder.name != _folder_name(replace(recipe, stamp=recipe.digest())):
+            raise RunError(
+                f"it has other weights or libraries for {recipe.name} than the job began with. "
+                "Give all machines the same, and restart the workers."
+            )
+        _recipes[folder.name] = recipe
+    return _recipes[folder.name]
+
+
+def _folder_name(recipe: Recipe) -> str:
     """Name a cache by its recipe, and then by the code that decodes images and follows that."""
     modules = [extract.__module__]
     if function := CHEAP_FEATURES.get(recipe.name):
         modules.append(function.partition(":")[0])
     # Installing one extra must not cost the features that do without it.
     unused = ("torch", "transformers") * (not recipe.is_deep) + ("dlib",) * (not recipe.detector)
+    unused += ("onnxruntime",) * (not recipe.is_mobile)
+    unused += ("mi_dask.features.mobile_graph",)  # whose whole result is in the recipe
     code = code_digest(*modules, apart_from=unused)
-    return f"{_short_name(recipe)}-{identify(replace(recipe, stamp=digest))}.{code}"
+    return f"{_short_name(recipe)}-{identify(recipe)}.{code}"
 
 
 def _short_name(recipe: Recipe) -> str:
@@ -225,21 +247,14 @@ def _records(folder: UPath, segments: Sequence[str]) -> list[Facts | None]:
 
 
 def _extract(batch: _Batch) -> tuple[str, list[Facts], dict[str, str]]:
-    for recipe, folder in batch.outputs:
-        if folder.name not in _checked and folder.name != _folder_name(recipe, recipe.digest()):
-            raise RunError(
-                f"it has other weights or libraries for {recipe.name} than the job began with. "
-                "Give all machines the same, and restart the workers."
-            )
-        _checked.add(folder.name)
-    found = extract([recipe for recipe, _ in batch.outputs], batch.files)
+    found = extract(list(map(_recipe_of, batch.folders)), batch.files)
     for file, before, after in zip(batch.files, batch.keys, _keys(batch.files), strict=True):
         if before != after:
             raise InputError(f"{file} changed during the run. Run the command again.")
     keys = [batch.keys[place] for place in found.readable]
     segment, records = fingerprint(keys), []
     ranges = {key: extent for key, extent in zip(keys, found.ranges, strict=True) if extent}
-    for (_, folder), rows, seconds in zip(batch.outputs, found.rows, found.seconds, strict=True):
+    for folder, rows, seconds in zip(batch.folders, found.rows, found.seconds, strict=True):
         if keys:
             records.append({"keys": keys, "seconds": seconds, "ranges": ranges})
             save(folder / segment / "rows", rows)

@@ -75,9 +75,10 @@ class FeatureProvider:
         for notice in filter(None, [*collection.notes, *map(UserArray.notice, arrays.values())]):
             run.note(notice)
         self._contents = {name: _content(run, array) for name, array in arrays.items()}
-        if not all(recipe.data_range for recipe in recipes.values()):
+        # A stored model's recipes are stamped, and keep the range that they have.
+        if unset := {name: r for name, r in recipes.items() if not (r.data_range or r.stamp)}:
             shared = (find_shared_range(run, collection.files or ()) or ())[:2]
-            recipes = {name: replace(r, shared_range=shared) for name, r in recipes.items()}
+            recipes |= {name: replace(r, shared_range=shared) for name, r in unset.items()}
         self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
         self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []
 
@@ -139,8 +140,11 @@ class FeatureProvider:
 
     def describe(self, images: Collection, columns: Columns) -> Described:
         """Add the recipes that compute the target for other images, where there are any."""
-        recipes = (cache.recipe if (cache := self._cache_of(f)) else f.recipe for f in self.target)
-        return Described(images, columns, tuple(recipes))
+        return Described(images, columns, tuple(map(self.recipe_of, self.target)))
+
+    def recipe_of(self, feature: Feature) -> Recipe | None:
+        """Return a feature's completed recipe, or None if it came as the user's own array."""
+        return cache.recipe if (cache := self._cache_of(feature)) else feature.recipe
 
     def cost(self, features: Sequence[Feature]) -> float | None:
         """Return one core's seconds for an image, decoding aside, if all were computed."""

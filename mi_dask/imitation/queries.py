@@ -83,10 +83,7 @@ def from_images(space: StoredSpace, images: Collection, landmarks: str | None) -
         recipes = [
             replace(r, detector=locate(landmarks).path) if r.detector else r for r in recipes
         ]
-    if changed := [recipe for recipe in recipes if recipe.digest() != recipe.stamp]:
-        raise InputError(
-            f"{changed[0].detector or changed[0].name} has changed since the model was made."
-        )
+    recipes = [recipe.completed() for recipe in recipes]
     readable, points, skipped = _embed_files(space, recipes, images.files or ())
     own_rows = [row_of.get(str(file)) for file in readable]
     places = [place for place, row in enumerate(own_rows) if row is not None]

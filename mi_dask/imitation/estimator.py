@@ -14,7 +14,16 @@ from mi_dask.blockwise.lazy import is_chunked, map_rows
 from mi_dask.errors import InputError, unknown
 from mi_dask.metric.embedding import hellinger_map, join_source, unit_factors
 from mi_dask.metric.selection import fit_layers, select
-from mi_dask.metric.teacher import MOST_VALIDATED, Options, Teacher, compact, make_folds
+from mi_dask.metric.teacher import (
+    MOST_VALIDATED,
+    VALIDATED_NEIGHBORS,
+    Options,
+    Teacher,
+    compact,
+    make_folds,
+)
+from mi_dask.neighbors.exact import nearest, recall
+from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array
 from mi_dask.registry import MANIFOLDS
 from mi_dask.settings.common import SEARCHES, Scaling, Solver
@@ -119,14 +128,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             If a parameter is out of range, or a row holds NaN or infinity.
         """
         options = self._options()
-        X, y = (np.asarray(side) if is_chunked(side) else side for side in (X, y))
-        _check_finite("X", X)
-        _check_finite("y", y)
-        target, source = validate_data(
-            self, X, y, dtype=np.float64, multi_output=True, y_numeric=True, ensure_min_samples=2
-        )
-        source = np.asarray(source, np.float64).reshape(len(source), -1)
-        source = compact(join_source([source], self.normalize_source))
+        target, source = self._two_views(X, y, reset=True)
         target = hellinger_map(target) if self.histograms else target
         self.mean_ = target.mean(axis=0)
         self.scale_ = np.ones(target.shape[1]) if self.histograms else unit_factors(target)
@@ -162,8 +164,48 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         check_is_fitted(self)
         return map_rows(copy(self)._embed, X) if is_chunked(X) else self._embed(X)
 
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """Return the fraction of each row's 3 nearest source neighbours that the metric keeps.
+
+        Neighbours are sought among the given rows, so only scores on the same rows compare. Any of
+        several rows that tie in the source counts as kept.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_features)
+            The cheap features, usually of held-out samples. A Dask or Zarr array is loaded whole.
+        y : array of shape (n_samples, n_source_features) or (n_samples,)
+            The expensive features of the same samples.
+
+        Returns
+        -------
+        float
+            The mean over the rows, from 0 to 1. Higher is better.
+
+        Raises
+        ------
+        InputError
+            If a row holds NaN or infinity.
+        """
+        check_is_fitted(self)
+        target, source = self._two_views(X, y, reset=False)
+        found, ground_truth = (_neighbors_in(rows, source) for rows in (self._map(target), source))
+        return recall(found, ground_truth)
+
+    def _two_views(self, X: ArrayLike, y: ArrayLike, reset: bool) -> tuple[Array, Array]:
+        """Return the validated target, and the source in the form that is searched."""
+        X, y = (np.asarray(side) if is_chunked(side) else side for side in (X, y))
+        _check_finite("X", X)
+        _check_finite("y", y)
+        checks = {"multi_output": True, "y_numeric": True, "ensure_min_samples": 2}
+        target, source = validate_data(self, X, y, reset=reset, dtype=np.float64, **checks)
+        source = np.asarray(source, np.float64).reshape(len(source), -1)
+        return target, compact(join_source([source], self.normalize_source))
+
     def _embed(self, X: ArrayLike) -> Array:
-        target = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        return self._map(validate_data(self, X, dtype=[np.float64, np.float32], reset=False))
+
+    def _map(self, target: Array) -> Array:
         target = hellinger_map(target) if self.histograms else target
         points = self._metric.embed(((target - self.mean_) * self.scale_).astype(target.dtype))
         return self._kernel.embed(points).astype(target.dtype) if self._kernel else points
@@ -194,6 +236,14 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return Options(
             k, self.scaling, ridge, self.manifold, self.solver, self.graph, seed, self.recall
         )
+
+
+def _neighbors_in(rows: Array, source: Array) -> Neighbors:
+    """Return each row's nearest other `rows`, measured and ordered by distance in the `source`."""
+    indices = nearest(rows, rows, VALIDATED_NEIGHBORS, own_indices=np.arange(len(rows))).indices
+    squared = np.column_stack([np.square(source[one] - source).sum(axis=1) for one in indices.T])
+    order = np.argsort(squared, axis=1, kind="stable")
+    return Neighbors(*(np.take_along_axis(part, order, axis=1) for part in (indices, squared)))
 
 
 def _check_finite(name: str, values: ArrayLike) -> None:

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import label_agreement, two_views
 
@@ -92,3 +95,34 @@ def test_a_source_of_tight_clusters_far_apart_teaches_its_own_neighbours():
     learner = MetricImitation(5, scaling="unit", ridge=0.01, normalize_source=False)
     near, far = (learner.fit(target, source + gap * sides).eigenvalues_ for gap in (100, 1e10))
     np.testing.assert_allclose(far, near, rtol=1e-3)
+
+
+def test_the_score_is_the_fraction_of_source_neighbours_kept():
+    target, source, _ = two_views(300)
+    learner = MetricImitation().fit(target[:200], source[:200])
+    points, source = learner.transform(target[200:]), source[200:]
+    distances = cdist(points, points), cdist(source, source, "cosine")
+    found, true = (np.argsort(one, axis=1)[:, 1:4] for one in distances)
+    kept = np.mean([np.isin(*row) for row in zip(found, true, strict=True)])
+    assert 0.3 < kept < 1
+    assert learner.score(target[200:], source) == pytest.approx(kept)
+
+
+def test_rows_that_tie_in_the_source_all_count_as_kept():
+    target, source, labels = two_views(200)
+    learner = MetricImitation().fit(target, source)
+    agreement = label_agreement(learner.transform(target), labels, 3)
+    assert learner.score(target, np.eye(6)[labels]) == pytest.approx(agreement)
+
+
+@pytest.mark.parametrize("prefix", ["", "metricimitation__"])
+def test_model_selection_needs_no_scorer(prefix):
+    target, source, _ = two_views(240)
+    learner = MetricImitation(10, scaling="weighted", ridge=0.01)
+    learner = make_pipeline(StandardScaler(), learner) if prefix else learner
+    grid = {f"{prefix}scaling": ["unit", "weighted"]}
+    search = GridSearchCV(learner, grid, cv=3, error_score="raise").fit(target, source)
+    assert search.best_params_ == {f"{prefix}scaling": "weighted"}
+    assert search.best_score_ == pytest.approx(
+        cross_val_score(learner, target, source, cv=3).mean()
+    )

@@ -17,8 +17,9 @@ from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.listing import ImageFile
 from mi_dask.numeric import Array
 from mi_dask.store.holds import Hold
-from mi_dask.store.models import job_of, load_names, open_manifest
+from mi_dask.store.models import load_names, open_manifest
 from mi_dask.store.records import load_record, reporting_damage
+from mi_dask.store.runs import command_of
 from mi_dask.store.storage import locate, read_json, redact
 
 FEATURES_GROUP = "features.zarr"
@@ -123,7 +124,7 @@ def _exists(path: str) -> bool:
 
 def _parse(spec: str) -> list[Feature]:
     if (name := spec.lower()) in built_in_names():
-        parts = SETS.get(name, [name])
+        parts = _parts_of(name)
         return [Feature(p, Recipe(p, detector=DLIB_MODEL if p == "parts" else None)) for p in parts]
     if spec.startswith("hf:"):
         return [Feature(spec[3:], Recipe(spec[3:]))]
@@ -131,7 +132,9 @@ def _parse(spec: str) -> list[Feature]:
     if (path / "config.json").is_file():
         return [Feature(path.name, Recipe(path.path))]
     run, _, wanted = (spec, "", "") if path.exists() else spec.rpartition(":")
-    if run and job_of(run) == "features":
+    # Only a run is followed by a feature's name, so opening it explains what else it is.
+    is_pick = wanted.lower() in built_in_names() and not is_array_name(spec)
+    if run and (is_pick or command_of(run)):
         return _published(run, wanted)
     if path.exists() or is_array_name(spec):
         array = open_array(spec)
@@ -151,8 +154,7 @@ def _published(run: str, wanted: str) -> list[Feature]:
             arrays = {label: model / manifest["rows"] / str(n) for n, label in enumerate(labels)}
         else:
             arrays = _in_group(run, model.parent / FEATURES_GROUP, manifest["folder"], labels)
-    if wanted and wanted not in labels:
-        raise unknown(f"feature of {redact(run)}:", wanted, labels)
+    picked = _picked(run, wanted, labels) if wanted else labels
     images = load_names(folder)
     file_versions = read_json(folder / FILE_VERSIONS) or ()
     return [
@@ -165,8 +167,29 @@ def _published(run: str, wanted: str) -> list[Feature]:
             model.parent,
             hold,
         )
-        for label in ([wanted] if wanted else labels)
+        for label in picked
     ]
+
+
+def _picked(run: str, wanted: str, labels: Sequence[str]) -> Sequence[str]:
+    """Return those of a run's `labels` that the feature or set `wanted` stands for."""
+    if wanted in labels:
+        return [wanted]
+    if (name := wanted.lower()) not in built_in_names():
+        sets = [one for one, parts in SETS.items() if set(parts) <= set(labels)]
+        raise unknown(f"feature of {redact(run)}:", wanted, [*labels, *sets])
+    parts = _parts_of(name)
+    if missing := [part for part in parts if part not in labels]:
+        whole = f", which {name} needs" if len(parts) > 1 else ""
+        raise InputError(
+            f"{redact(run)} has no {', '.join(missing)}{whole}. It holds {', '.join(labels)}. "
+            f"Add {name} to the --features of its `mi-dask features` command, and run that again."
+        )
+    return parts
+
+
+def _parts_of(name: str) -> Sequence[str]:
+    return SETS.get(name, [name])
 
 
 def _in_group(run: str, group: UPath, folder: str, labels: Sequence[str]) -> dict[str, UPath]:

@@ -10,6 +10,7 @@ from mi_dask.metric.solve import Metric
 from mi_dask.store.holds import Hold, end_lease, retire
 from mi_dask.store.manifest import FORMAT, MANIFEST, folders_in
 from mi_dask.store.records import load_record, reporting_damage, save_record
+from mi_dask.store.runs import no_model
 from mi_dask.store.storage import locate, read_json, redact, write_json
 
 _IMAGES = "images.json"
@@ -42,9 +43,9 @@ def _read_manifest(spec: str, job: str) -> tuple[UPath, dict[str, Any]]:
         if isinstance(manifest := read_json(folder / MANIFEST), dict):
             break
     else:
-        raise InputError(f"no model in {redact(spec)}. Give a finished run of `mi-dask {job}`.")
+        raise no_model(spec, job)
     if manifest.get("job") != job:
-        raise InputError(f"the model in {redact(spec)} was not made by `mi-dask {job}`.")
+        raise no_model(spec, job)
     if manifest.get("format") not in range(1, FORMAT + 1):
         raise InputError(
             f"the model in {redact(spec)} has format {manifest.get('format')}, and this release "
@@ -65,11 +66,6 @@ def stored_manifest(run: UPath) -> dict[str, Any]:
     """Return the manifest of a run's model, which is empty if there is none."""
     manifest = read_json(run / "model" / MANIFEST)
     return manifest if isinstance(manifest, dict) else {}
-
-
-def job_of(spec: str) -> str | None:
-    """Return the command that made the model of the run `spec`, or None if there is no model."""
-    return stored_manifest(locate(spec)).get("job")
 
 
 def save_names(folder: UPath, names: Sequence[str], paths: Sequence[str] | None) -> None:

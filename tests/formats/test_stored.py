@@ -54,7 +54,7 @@ def test_reports_open_whole(stored):
 
 
 def test_a_foreign_or_later_model_is_refused(stored):
-    with pytest.raises(InputError, match="not made by `mi-dask sr`"):
+    with pytest.raises(InputError, match=r"`mi-dask rank`\. This needs a run of `mi-dask sr`"):
         Upscaler(stored / "rank")
     (stored / "sr/model/model.json").write_text('{"job": "sr", "format": 999}')
     with pytest.raises(InputError, match="Upgrade mi-dask"):

@@ -6,18 +6,20 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import ArpackError, eigsh
 from sklearn.cluster import KMeans
 from sklearn.manifold import spectral_embedding
 
 from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array, unit_rows
+from mi_dask.retrieval.methods.ward import MOST_ROWS, clearest_groups
 
 MOST_GROUPS = 1000
 
 _NEIGHBORS = 20
 _SAMPLE = 10_000
 _VOTERS = 5
+_FEW_DISTINCT = 10
 _FACTORISED_UP_TO = 3000  # rows; beyond, the factors fill in
 
 
@@ -42,9 +44,7 @@ def cluster_graph(neighbors: Array, groups: int, seed: int) -> Array:
         warnings.simplefilter("ignore", UserWarning)  # a graph in pieces is easy, not wrong
         links = (links + links.T) / 2
         if count <= _FACTORISED_UP_TO:
-            # Older scikit-learn shifts by 1, and then misses some of a graph's components.
-            start = np.random.RandomState(seed).uniform(-1, 1, count)
-            embedded = eigsh(laplacian(links, normed=True), groups, sigma=-1e-5, v0=start)[1]
+            embedded = _lowest_eigenvectors(laplacian(links, normed=True), groups, seed)
         else:
             options = {"eigen_solver": "lobpcg", "drop_first": False, "random_state": seed}
             embedded = spectral_embedding(links, n_components=groups, **options)
@@ -53,19 +53,34 @@ def cluster_graph(neighbors: Array, groups: int, seed: int) -> Array:
         )
 
 
+def _lowest_eigenvectors(matrix: sparse.sparray, count: int, seed: int) -> Array:
+    # Older scikit-learn shifts by 1, and then misses some of a graph's components.
+    start = np.random.RandomState(seed).uniform(-1, 1, matrix.shape[0])
+    try:
+        return np.asarray(eigsh(matrix, count, sigma=-1e-5, v0=start)[1])
+    except ArpackError:  # a graph of cliques has too few distinct eigenvalues for it
+        return np.linalg.eigh(matrix.toarray())[1][:, :count]
+
+
 def cluster_points(
-    sample: Callable[[int], Array], blocks: Iterable[Array], groups: int, seed: int
+    sample: Callable[[int], Array], blocks: Iterable[Array], groups: int | None, seed: int
 ) -> Array:
     """Cluster a sample, and give every other row the group of most of its nearest in the sample.
 
     `sample` returns up to so many rows, and `blocks` yields all of them, each as (rows, width). The
     result is (n,). Identical rows get the same group. Groups are numbered from 0, the largest
-    first.
+    first. Without a number of `groups`, Ward's method finds both it and the sample's groups.
     """
-    known = np.unique(sample(_SAMPLE), axis=0)
-    k = neighbors_for(len(known), groups)
-    graph = nearest(known, known, k, own_indices=np.arange(len(known)))
-    known_groups = cluster_graph(graph.indices, groups, seed)
+    sampled = sample(MOST_ROWS if groups is None else _SAMPLE)
+    known = np.unique(sampled, axis=0)
+    if groups is None:
+        # Copies would be the clearest groups of all, so they count only if there is little else.
+        known = known if len(known) > _FEW_DISTINCT else sampled
+        known_groups = clearest_groups(known, MOST_GROUPS, seed)
+    else:
+        k = neighbors_for(len(known), groups)
+        graph = nearest(known, known, k, own_indices=np.arange(len(known)))
+        known_groups = cluster_graph(graph.indices, groups, seed)
 
     def extend(points: Array) -> Array:
         found = nearest(points, known, _VOTERS)

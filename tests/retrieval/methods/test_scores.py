@@ -5,6 +5,7 @@ from sklearn.datasets import make_circles
 from sklearn.metrics import average_precision_score
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
+from mi_dask.retrieval.methods import spectral
 from mi_dask.retrieval.methods.scores import purity, retrieval_scores, split
 from mi_dask.retrieval.methods.spectral import cluster_points
 from mi_dask.retrieval.methods.unlearned import usual_distances
@@ -68,3 +69,13 @@ def test_identical_rows_share_a_group(groups):
     found = cluster_points(lambda _: points, [points], groups, 0).reshape(3, 3)
     assert (found == found[:, :1]).all()
     assert set(found[:, 0]) == set(range(min(groups, 3)))
+
+
+def test_groups_are_found_where_arpack_gives_up(monkeypatch):
+    def give_up(*_, **__):
+        raise spectral.ArpackError(3)
+
+    monkeypatch.setattr(spectral, "eigsh", give_up)
+    labels = np.arange(40) // 4
+    points = (100 * labels + np.arange(40)).astype(np.float32)[:, None]
+    assert purity(cluster_points(lambda _: points, [points], 10, 0), labels) == 1

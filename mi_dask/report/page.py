@@ -1,7 +1,10 @@
 """Rendering report.html and contact sheets, each as one file that opens offline."""
 
+import base64
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import resources
 
 import jinja2
 from upath import UPath
@@ -27,10 +30,19 @@ class Section:
 def write_page(folder: UPath, report: Report, sections: Sequence[Section]) -> None:
     """Write report.html, with the table of results and then the `sections`."""
     results = Section("Results", _graph_text(report), [score_table(report.results)])
-    write_atomically(folder / "report.html", render("report", report, [results, *sections]))
+    content = {"notes": report.notes, "report": report, "sections": [results, *sections]}
+    write_atomically(folder / "report.html", _render("page.html", "report", content))
 
 
-def render(kind: str, report: Report | None, sections: Sequence[Section]) -> bytes:
+def render_sheet(title: str, notes: Sequence[str], data: Mapping[str, object]) -> bytes:
+    """Return a contact sheet, whose one script shows the `data` as `sheet.js` describes."""
+    script = (resources.files("mi_dask.report") / "sheet.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    content = {"title": title, "notes": notes, "data": data, "script": script, "digest": digest}
+    return _render("sheet.html", "sheet", content)
+
+
+def _render(template: str, kind: str, content: Mapping[str, object]) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mi_dask.report", "."),
         autoescape=True,
@@ -38,8 +50,8 @@ def render(kind: str, report: Report | None, sections: Sequence[Section]) -> byt
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    template = environment.get_template("page.html")
-    page = template.render(mark=MARK % kind, report=report, sections=sections)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    page = environment.get_template(template).render(content, mark=MARK % kind)
     return page.encode(errors="backslashreplace")
 
 

@@ -35,18 +35,19 @@ def crop_picture(caption: str, pixels: Array) -> Picture:
 
 
 def thumbnail(caption: str, path: str | None) -> Picture:
-    """Return an image file's thumbnail, or only the caption if there is no readable file."""
+    """Return an image file's thumbnail, or only the caption and why the file cannot be read."""
+    if not path:
+        return Picture(caption)
     try:
-        pixels = read_picture(ImageFile(caption, locate(path))).pixels if path else None
-    except UnreadableError:
-        pixels = None
-    return Picture(caption) if pixels is None else small_picture(caption, pixels)
+        return small_picture(caption, read_picture(ImageFile(caption, locate(path))).pixels)
+    except UnreadableError as error:
+        return Picture(f"{caption} (no picture: {error})", style="thumbnail")
 
 
-def small_picture(caption: str, pixels: Array) -> Picture:
+def small_picture(caption: str, pixels: Array, side: int = _THUMBNAIL_SIDE) -> Picture:
     image = _as_image(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    return Picture(caption, _image_url(image, "jpeg", quality=80), "thumbnail")
+    image.thumbnail((side, side))
+    return Picture(caption, _image_url(image, "jpeg", quality=80, optimize=True), "thumbnail")
 
 
 def spectrum_picture(eigenvalues: Mapping[str, Sequence[float]]) -> Picture:

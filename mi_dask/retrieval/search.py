@@ -3,7 +3,7 @@
 from mi_dask.imitation.queries import read_queries
 from mi_dask.report.record import Answer
 from mi_dask.retrieval.image_index import ImageIndex
-from mi_dask.retrieval.sheet import MOST_PER_STRIP, MOST_STRIPS, Thumb, check_sheet, write_sheet
+from mi_dask.retrieval.sheet import MOST_STRIPS, Thumb, check_sheet, write_sheet
 from mi_dask.settings.collections import SearchSettings
 
 
@@ -37,8 +37,7 @@ def search(settings: SearchSettings) -> Answer:
         strips = {}
         shown = zip(queries.names, queries.paths, answers[:MOST_STRIPS], strict=False)
         for name, path, found in shown:
-            nearest = found[:MOST_PER_STRIP]
-            thumbs = [Thumb(f"{index.names[r]}, {d:.3f}", index.path_of(r)) for r, d in nearest]
+            thumbs = [Thumb(f"{index.names[r]}, {d:.3f}", index.path_of(r)) for r, d in found]
             strips[name] = [Thumb("query", path), *thumbs]
         write_sheet(sheet, "Nearest images", strips, len(answers))
     table = [

@@ -85,11 +85,8 @@ def test_groups_are_the_kinds_and_sheets_keep_names_as_text(indexed, tmp_path):
     assert purity([number for _, number in rows], [name[:5] for name, _ in rows]) == 1
     search(indexed[1], indexed[0] / "kind0/000.png", html=tmp_path / "sheet.html")
     page = (tmp_path / "sheet.html").read_text()
-    assert (page.count("data:image/jpeg"), "&lt;b&gt;copy" in page, "<b>" in page) == (
-        11,
-        True,
-        False,
-    )
+    assert page.count("data:image/jpeg") == 10  # the query's is shared with its first result
+    assert (r"\u003cb\u003ecopy" in page, "<b>" in page) == (True, False)
     with pytest.raises(InputError, match="not a contact sheet"):
         group(indexed[1], 3, html=indexed[1] / "report.html")
     with pytest.raises(InputError, match="92 groups of 91 images"):

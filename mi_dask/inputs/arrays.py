@@ -17,6 +17,7 @@ from upath import UPath
 from mi_dask.errors import InputError, unknown
 from mi_dask.numeric import Array, spans_of
 from mi_dask.store.rows import Layout, Rows, is_own, store_at
+from mi_dask.store.runs import command_of
 from mi_dask.store.storage import is_local, locate, read_all, redact
 from mi_dask.store.unwritten import unwritten_chunks
 
@@ -123,6 +124,9 @@ def open_array(spec: str) -> UserArray:
         path = locate(spec)
     if not path.exists():
         raise InputError(f"{redact(spec)} does not exist. Give a .npy, .npz, .mat or Zarr array.")
+    if maker := command_of(spec):
+        inside = f", such as {redact(path)}/features.zarr:NAME" if maker == "features" else ""
+        raise InputError(f"{redact(spec)} is a run of `mi-dask {maker}`. Give an array{inside}.")
     with _reading(path):
         shapes = _shapes(path)
     if not key:

@@ -32,8 +32,6 @@ SUFFIXES += (".tif", ".tiff", ".btf", ".geotiff", ".gtiff", ".ptif", ".tf8")
 SUFFIXES += (".j2c", ".j2k", ".jp2", ".jpf", ".jpx")
 SUFFIXES += (".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".webp")
 
-RUN_SUBFOLDER = ".mi-dask"  # the subfolder of a folder of outputs that holds their run
-
 # The sharp photographs in scikit-image's wheel, one of each scene.
 _BUILT_IN = [
     "astronaut.png",
@@ -232,15 +230,18 @@ def _read_list(path: UPath) -> list[UPath]:
     paths: list[UPath] = []
     missing: list[str] = []
     finder = Finder(path.parent)
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    # A name may hold bytes that are not UTF-8. Only if it is then missing is the encoding at fault.
+    for number, line in enumerate(read_text(path, errors="surrogateescape").splitlines(), start=1):
         # A spreadsheet leaves the separators of empty columns.
         if not (tidy := line.strip().rstrip(",;\t ").strip('"').strip().replace("\\", "/")):
             continue
         is_title = not (paths or missing or _FILE_LIKE.search(tidy))
-        if found := finder.find(line, tidy):
+        if "\0" not in line and (found := finder.find(line, tidy)):
             paths.append(found)
         elif not (tidy.startswith("#") or is_title):
             missing.append(f"  line {number}: {redact(tidy)}")
+    if missing or not paths:
+        read_text(path)  # which refuses another encoding
     if missing:
         heading = f"{redact(path)} lists {len(missing)} missing images (paths start at the list):"
         raise InputError("\n".join([heading, *missing[:_MISSING_SHOWN]]))

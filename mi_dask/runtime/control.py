@@ -6,9 +6,9 @@ from dataclasses import replace
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.inputs.listing import RUN_SUBFOLDER
 from mi_dask.runtime.status import ACTIVE, Status, read_status, request_cancel, write_status
 from mi_dask.settings.runs import CancelSettings, StatusSettings
+from mi_dask.store.runs import RUN_SUBFOLDER
 from mi_dask.store.storage import locate, redact
 
 _AWAITED_SECONDS = 15

@@ -11,14 +11,14 @@ from mi_dask.runtime.status import CANCEL, STATUS
 from mi_dask.settings.common import BatchSettings
 from mi_dask.store import storage
 from mi_dask.store.manifest import FOLDER_NAME
+from mi_dask.store.runs import RUN_MARKER
 
 STEPS = ".steps.json"
 
-_MARKER = "run.json"
 _HOMES = ("stages", "model")
 _OWNED = (
     *_HOMES,
-    _MARKER,
+    RUN_MARKER,
     STATUS,
     CANCEL,
     "report.json",
@@ -65,7 +65,7 @@ def claim(folder: UPath, command: str) -> None:
         raise InputError(f"object stores read {shown} as a pattern. Leave out *, ? and brackets.")
     try:
         foreign = [name for name in _OWNED if (folder / name).exists()]
-        marker = storage.read_json(folder / _MARKER)  # second: another job may be starting too
+        marker = storage.read_json(folder / RUN_MARKER)  # second: another job may be starting too
         if isinstance(marker, dict) and "mi-dask" in marker:
             if marker["mi-dask"] != command:
                 raise InputError(
@@ -74,7 +74,7 @@ def claim(folder: UPath, command: str) -> None:
         elif foreign:
             raise InputError(f"{shown} has a {foreign[0]} that is not mi-dask's. Change --out.")
         else:
-            storage.write_json(folder / _MARKER, {"mi-dask": command})
+            storage.write_json(folder / RUN_MARKER, {"mi-dask": command})
     except OSError as error:
         if not storage.is_local(folder):
             raise

@@ -151,14 +151,14 @@ def read_json(path: UPath) -> Any:
         return None
 
 
-def read_text(path: UPath, newline: str | None = None) -> str:
-    """Read a text file of the user's. `newline` is as for `open`."""
+def read_text(path: UPath, newline: str | None = None, errors: str = "strict") -> str:
+    """Read a text file of the user's. `newline` and `errors` are as for `open`."""
     try:
         if (size := path.fs.size(path.path) or 0) > MOST_TEXT_BYTES:
             raise InputError(
                 f"{redact(path)} has {size:,} bytes; the limit is {MOST_TEXT_BYTES:,}."
             )
-        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig", newline=newline).read()
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig", errors, newline).read()
     except UnicodeDecodeError as error:
         raise InputError(
             f"{redact(path)} is not UTF-8 text. Save it as UTF-8, or as CSV UTF-8."

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from upath import UPath
 
-from mi_dask.inputs.listing import RUN_SUBFOLDER, folders_of, list_together
+from mi_dask.inputs.listing import folders_of, list_together
 from mi_dask.pixels.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
@@ -14,6 +14,7 @@ from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
 from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, UpscaleSettings
 from mi_dask.store import storage
+from mi_dask.store.runs import RUN_SUBFOLDER
 from mi_dask.superres.built_in import built_in_model, find_built_in
 from mi_dask.superres.model import StoredModel, open_model
 from mi_dask.superres.output.destinations import Destination, destinations_of

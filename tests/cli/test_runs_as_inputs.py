@@ -94,3 +94,8 @@ def test_what_a_run_lacks_is_named(toured, extracted):
         parse_features([f"{extracted}:hog"])
     with pytest.raises(InputError, match="Did you mean 'rich'"):
         parse_features([f"{extracted}:ritch"])
+
+
+def test_a_run_is_not_taken_for_an_array(toured):
+    error = refusal(toured, "graph RUN --dry-run", toured.root / "features")
+    assert "is a run of `mi-dask features`. Give an array, such as" in error

@@ -69,3 +69,13 @@ def test_a_link_keeps_its_own_name_and_loose_globs_work(folder, tmp_path):
 def test_names_of_signed_urls_hold_no_signature():
     urls = [UPath(f"memory://images/{name}.png?signature=secret") for name in "ab"]
     assert [file.name for file in files_at(urls).files] == ["a.png", "b.png"]
+
+
+def test_a_list_may_name_a_file_in_bytes_that_are_not_utf_8(tmp_path):
+    (image := tmp_path / "\udcff.png").touch()
+    (listed := tmp_path / "list.txt").write_bytes(b"\xff.png\n")
+    assert [str(file) for file in list_images(str(listed)).files] == [str(image)]
+    for encoding in ("latin-1", "utf-16"):
+        listed.write_text("caf\u00e9.png\n", encoding)
+        with pytest.raises(InputError, match="not UTF-8"):
+            list_images(str(listed))

@@ -12,9 +12,10 @@ from typing import Any
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
-from mi_dask.inputs.listing import RUN_SUBFOLDER, ImageFile
+from mi_dask.inputs.listing import ImageFile
 from mi_dask.inputs.names import folded
 from mi_dask.store import storage
+from mi_dask.store.runs import RUN_SUBFOLDER
 from mi_dask.superres.output.encoding import FORMATS, SUBSTITUTES, format_named
 from mi_dask.superres.output.sidecars import Sidecars
 

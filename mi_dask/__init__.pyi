@@ -7,6 +7,7 @@ from .ranking.order import order as order
 from .ranking.rank import rank as rank
 from .report.record import Answer as Answer, Report as Report, read_report as read_report
 from .retrieval.evaluate import evaluate as evaluate
+from .retrieval.export import export as export
 from .retrieval.extract import extract_features as extract_features
 from .retrieval.group import group as group
 from .retrieval.image_index import ImageIndex as ImageIndex
@@ -16,6 +17,7 @@ from .runtime.control import cancel as cancel, status as status
 from .runtime.progress import Progress as Progress
 from .settings.collections import (
     EvaluateSettings as EvaluateSettings,
+    ExportSettings as ExportSettings,
     FeaturesSettings as FeaturesSettings,
     GroupSettings as GroupSettings,
     ImitateSettings as ImitateSettings,

@@ -7,7 +7,14 @@ from mi_dask.settings.common import BatchSettings
 # Each heading's commands, in the order of their use. Any that is not named here comes last.
 _HEADINGS = {
     "Enlarge images": ("upscale", "sr"),
-    "Search and group collections": ("imitate", "search", "group", "features", "evaluate"),
+    "Search and group collections": (
+        "imitate",
+        "search",
+        "group",
+        "export",
+        "features",
+        "evaluate",
+    ),
     "Rank images by attributes": ("rank", "order", "compare"),
     "Build neighbour graphs": ("graph",),
     "Manage runs": ("status", "cancel"),

@@ -106,10 +106,10 @@ class _Graph:
             gain = gain / np.sqrt(variance + 1e-5)
             kernel, bias = kernel * gain[:, None, None, None], shift - mean * gain
         assert bias is not None
-        # Half precision halves a stored model. The runtime converts it once, as it loads.
-        stored = self.add("Cast", self._constant(kernel, np.float16), to=TensorProto.FLOAT)
         groups, padding = len(kernel) if kernel.shape[1] == 1 else 1, [kernel.shape[2] // 2] * 4
-        return self.add("Conv", maps, stored, bias, group=groups, pads=padding, strides=[stride] * 2)
+        return self.add(
+            "Conv", maps, kernel, bias, group=groups, pads=padding, strides=[stride] * 2
+        )
 
     def bottleneck(self, inputs: str, block: str, activation: str, stride: int) -> str:
         """Add an inverted residual block. The network's first has no expansion."""
@@ -137,7 +137,7 @@ class _Graph:
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         return bytes(model.SerializeToString())
 
-    def _constant(self, values: Array, dtype: type = np.float32) -> str:
+    def _constant(self, values: Array) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(values.astype(dtype), name))
+        self._constants.append(numpy_helper.from_array(values.astype(np.float32), name))
         return name

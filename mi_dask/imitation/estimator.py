@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mi_dask.blockwise.lazy import is_chunked, map_rows
 from mi_dask.errors import InputError, unknown
+from mi_dask.metric.blend import select_blend, suits
 from mi_dask.metric.embedding import hellinger_map, join_source, unit_factors
 from mi_dask.metric.selection import fit_layers, select
 from mi_dask.metric.teacher import (
@@ -49,12 +50,15 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     scaling : {"auto", "unit", "weighted"}
         "unit" gives each eigenvector length 1. "weighted" stretches each by its signal, drops
         those that are noise, and scales the output rows to length 1. "auto" may also keep the
-        features as they are, and then `scaling_` is "none".
+        features as they are, and then `scaling_` is "none". For a network's features (256 columns
+        or more, and no histograms) it whitens the differences between source neighbours instead,
+        with 5 neighbours, and then `scaling_` is "whitened".
     ridge : float or None
         Regularisation, as a fraction of the target's mean variance. None chooses it.
     kernel : bool or "auto"
         Whether to learn a second metric, over similarities to 1,000 training rows. It suits
-        categories, and not the retrieval of single objects.
+        categories, and not the retrieval of single objects. For a network's features it predicts
+        the source, and is blended with the linear metric, which suits both.
     histograms : bool
         Whether to scale each row of X to sum to 1 and take square roots first.
     graph : {"nndescent", "cells", "exact"} or None
@@ -129,23 +133,25 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         options = self._options()
         target, source = self._two_views(X, y, reset=True)
+        is_wide = suits([target], [self.histograms or None], options)
         target = hellinger_map(target) if self.histograms else target
         self.mean_ = target.mean(axis=0)
         self.scale_ = np.ones(target.shape[1]) if self.histograms else unit_factors(target)
         target = (target - self.mean_) * self.scale_
 
         judged = np.random.default_rng(options.seed).permutation(len(target))[:MOST_VALIDATED]
-        folds = make_folds(source[judged], options)
-        selection = select(target[judged], folds, options, _METHODS[self.kernel])
+        if is_wide:
+            selection = select_blend(target[judged], source[judged], options, _METHODS[self.kernel])
+        else:
+            folds = make_folds(source[judged], options)
+            selection = select(target[judged], folds, options, _METHODS[self.kernel])
         choice, self.scores_ = selection.choice, selection.scores
         self._metric, self._kernel = fit_layers(target, Teacher(source, options), choice, options)
 
         self.components_, self.eigenvalues_ = self._metric.components.T, self._metric.eigenvalues
         self.n_neighbors_, self.scaling_, self.ridge_ = choice[:3]
         self.kernel_ = self._kernel is not None
-        self._n_features_out = (
-            self._kernel.metric if self._kernel else self._metric
-        ).components.shape[1]
+        self._n_features_out = self._map(self.mean_[None]).shape[1]
         return self
 
     def transform(self, X: ArrayLike) -> Any:

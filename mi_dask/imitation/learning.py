@@ -1,16 +1,28 @@
 """Learning a collection's embedding: choose on a part of the sample, then fit to all of it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
 from upath import UPath
 
+from mi_dask.features.catalogue import Recipe
 from mi_dask.imitation.provider import Columns, derive_rows
 from mi_dask.imitation.scatter import ALL, Scatters, Views, scatter_steps
-from mi_dask.metric.embedding import Embedding, Scaler, fit_scalers, join_source, prepare
-from mi_dask.metric.selection import Choice, fit_kernel, select, select_scalers
-from mi_dask.metric.solve import UNLEARNED, solve
+from mi_dask.inputs.feature_specs import Feature
+from mi_dask.metric import blend
+from mi_dask.metric.choice import Choice
+from mi_dask.metric.embedding import (
+    Embedding,
+    Scaler,
+    fit_scalers,
+    fit_unlearned,
+    join_source,
+    prepare,
+)
+from mi_dask.metric.selection import fit_kernel, linear_metric, select, select_scalers
+from mi_dask.metric.solve import UNLEARNED
 from mi_dask.metric.teacher import (
     FEWEST_VALIDATED,
     MOST_VALIDATED,
@@ -22,7 +34,7 @@ from mi_dask.metric.teacher import (
     neighbor_counts,
 )
 from mi_dask.numeric import Array
-from mi_dask.runtime.identity import random_stream
+from mi_dask.runtime.identity import describe, random_stream
 from mi_dask.runtime.pipeline import RUN, Estimate, Step, rows_estimate
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.collections import SourceSettings
@@ -31,7 +43,8 @@ from mi_dask.store.records import load_record, save_record
 
 _WIDEST_FOR_EIGENFUNCTIONS = 2048  # that solver needs the source's covariance matrix
 _USUAL_WIDTH = 1000  # of the target once wide features are reduced, and of the kernel
-_MOST_FOR_KERNEL = 20_000  # rows; it has only a thousand landmarks
+_MOST_FOR_KERNEL = 20_000  # rows; it has at most a few thousand landmarks
+_PLOTTED = 1000  # eigenvalues
 
 
 @dataclass(frozen=True)
@@ -56,10 +69,20 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Purpose:
+    """A purpose says what a metric must be fit for."""
+
+    method: str | None  # None for whichever proves better
+    for_text: bool = False  # whether its points must hold the source's own coordinates
+    is_whole: bool = False  # whether the sample is the whole collection
+
+
+@dataclass(frozen=True)
 class Learned:
     identity: str  # of the stage that holds it
     embedding: Embedding
     details: Facts  # for the report
+    text: Recipe | None = None  # a source that embeds words in the points' first coordinates
 
 
 @dataclass(frozen=True)
@@ -73,14 +96,14 @@ def options_of(settings: MetricSettings) -> Options:
 
 
 def embedding_step(
-    sample: Step[Sample], settings: SourceSettings, method: str | None
+    sample: Step[Sample], settings: SourceSettings, purpose: Step[Purpose] | Purpose
 ) -> Step[Learned]:
     """Return the steps that choose a metric's settings, add up its scatters, and fit it."""
     (rows, wide, width), options = sample.shape, options_of(settings)
-    narrow = min(width, _USUAL_WIDTH)
+    narrow = _USUAL_WIDTH if width > blend.WIDEST else width
     memory = 30 * min(rows, MOST_VALIDATED) * (wide + width)
     chosen = Step(
-        _choose_stage, RUN, sample, options, method, stages=[Estimate("choice", 0, 0, memory)]
+        _choose_stage, RUN, sample, options, purpose, stages=[Estimate("choice", 0, 0, memory)]
     )
     stages = [rows_estimate("source-rows", rows, wide), rows_estimate("target-rows", rows, narrow)]
     views = Step(
@@ -94,12 +117,25 @@ def embedding_step(
     return Step(_fit_embedding, RUN, sample, chosen, scatters, graph, options, stages=stages)
 
 
-def _choose_stage(run: Run, sample: Sample, options: Options, method: str | None) -> Stage:
+def unlearned_step(
+    columns: Step[Columns], target: Sequence[Feature], settings: SourceSettings
+) -> Step[Learned]:
+    """Return the step whose embedding compares the target as it is, given some of its rows."""
+    roots = [feature.recipe and feature.recipe.is_histogram for feature in target]
+    return Step(_unlearned, columns, roots, settings.distance == "unit")
+
+
+def _unlearned(columns: Columns, roots: list[bool | None], unit_length: bool) -> Learned:
+    embedding = fit_unlearned(columns[0 : len(columns)], roots, unit_length)
+    return Learned(describe(embedding), embedding, {"sample": 0})
+
+
+def _choose_stage(run: Run, sample: Sample, options: Options, purpose: Purpose) -> Stage:
     def build(folder: UPath) -> Facts:
-        choose = partial(_choose, sample, options, method, folder)
+        choose = partial(_choose, sample, options, purpose, folder)
         return run.tasks.call("choosing the metric", choose)
 
-    chosen = run.stage("choice", [sample.identity, asdict(options), method], build)
+    chosen = run.stage("choice", [sample.identity, asdict(options), asdict(purpose)], build)
     if not chosen.facts["kept"]:
         run.note(
             f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_VALIDATED}."
@@ -134,16 +170,13 @@ def _fit_embedding(
     choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
 
     def build(folder: UPath) -> Facts:
-        metric = solve(scatters.of(choice.neighbors, ALL), choice.scaling, choice.ridge)
-        linear = Embedding(scalers, metric, None)
-        complete = partial(_complete, sample, linear, choice, options, folder)
-        run.tasks.call("fitting the metric", complete)
-        return {}
+        fit = partial(_fit, sample, scalers, scatters, choice, options, folder)
+        return {"eigenvalues": run.tasks.call("fitting the metric", fit)}
 
     stage = run.stage("embedding", [chosen.identity, scatters.stage.identity], build)
     embedding = load_record(stage.folder, Embedding)
-    spectrum = {"eigenvalues": embedding.metric.eigenvalues.tolist(), "method": choice.method}
-    details = {"metric": chosen.facts | spectrum, **({"graph": graph} if graph else {})}
+    metric = chosen.facts | stage.facts | {"method": choice.method}
+    details = {"metric": metric, **({"graph": graph} if graph else {})}
     return Learned(stage.identity, embedding, details | {"sample": len(sample.target)})
 
 
@@ -157,27 +190,44 @@ def _source_rows(unit_length: bool, widest: int | None, features: list[Array]) -
     )
 
 
-def _choose(sample: Sample, options: Options, method: str | None, folder: UPath) -> Facts:
+def _choose(sample: Sample, options: Options, purpose: Purpose, folder: UPath) -> Facts:
     features, source = sample.read(sample.some(MOST_VALIDATED, options.seed))
-    folds = make_folds(source, options)
-    scalers = select_scalers(features, sample.roots, folds, options)
-    target = prepare(scalers, features)
-    selection = select(target, folds, options, method)
+    for_text = purpose.for_text and purpose.method != "mi" and blend.is_allowed(options)
+    if for_text or blend.suits(features, sample.roots, options):
+        target = prepare(scalers := blend.blend_scalers(features, sample.roots), features)
+        method = "mi-kernel" if for_text else purpose.method
+        selection = blend.select_blend(target, source, options, method, purpose.is_whole)
+        scores = selection.scores.items()
+        kept = {"target" if one.scaling == UNLEARNED else one.method: s for one, s in scores}
+    else:
+        folds = make_folds(source, options)
+        scalers = select_scalers(features, sample.roots, folds, options)
+        selection = select(prepare(scalers, features), folds, options, purpose.method)
+        whole = prepare(fit_scalers(features, [scaler.roots for scaler in scalers], None), features)
+        kept = cross_validate(folds, lambda _: [("target", whole)])
+        best = {name: selection.best_score(name) for name in ("mi", "mi-kernel")}
+        kept |= {name: score for name, score in best.items() if score is not None}
     save_record(folder, _Scalers(scalers))
-    whole = prepare(fit_scalers(features, [scaler.roots for scaler in scalers], None), features)
-    kept: dict[str, float | None] = {**cross_validate(folds, lambda _: [("target", whole)])}
-    kept |= {name: selection.best_score(name) for name in ("mi", "mi-kernel")}
-    return {
-        "choice": selection.choice._asdict(),
-        "kept": {name: share for name, share in kept.items() if share is not None},
-    }
+    return {"choice": selection.choice._asdict(), "kept": kept, "cosine": selection.cosine}
 
 
-def _complete(
-    sample: Sample, linear: Embedding, choice: Choice, options: Options, folder: UPath
-) -> None:
-    kernel = None
+def _fit(
+    sample: Sample,
+    scalers: tuple[Scaler, ...],
+    scatters: Scatters,
+    choice: Choice,
+    options: Options,
+    folder: UPath,
+) -> list[float]:
+    """Store the embedding, and return the first eigenvalues of its linear metric."""
+    metric = linear_metric(scatters.of(choice.neighbors, ALL), choice, options.seed)
+    embedding = Embedding(scalers, None if choice.scaling == UNLEARNED else metric, None)
     if choice.method == "mi-kernel":
-        features, source = sample.read(sample.some(_MOST_FOR_KERNEL, options.seed))
-        kernel = fit_kernel(linear(features), Teacher(source, options), choice, options)
-    save_record(folder, replace(linear, kernel=kernel))
+        rows = sample.some(_MOST_FOR_KERNEL, options.seed)
+        source = join_source(sample.source.at(rows), sample.unit_source)
+        # A prediction keeps the source's own axes, which are those of its texts too.
+        teacher = Teacher(source if choice.source_weight else compact(source), options)
+        kernel = fit_kernel(embedding(sample.target.at(rows)), teacher, choice, options)
+        embedding = replace(embedding, kernel=kernel)
+    save_record(folder, embedding)
+    return list(map(float, metric.eigenvalues[:_PLOTTED]))

@@ -146,6 +146,11 @@ class FeatureProvider:
         """Return a feature's completed recipe, or None if it came as the user's own array."""
         return cache.recipe if (cache := self._cache_of(feature)) else feature.recipe
 
+    def text_source(self) -> Recipe | None:
+        """Return the source's recipe, if it is one network that also embeds words."""
+        recipe = self.recipe_of(self.source[0]) if len(self.source) == 1 else None
+        return recipe if recipe and recipe.reads_text else None
+
     def cost(self, features: Sequence[Feature]) -> float | None:
         """Return one core's seconds for an image, decoding aside, if all were computed."""
         caches = [self._cache_of(feature) for feature in features]

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from mi_dask.errors import InputError
 from mi_dask.features.catalogue import Recipe
 from mi_dask.imitation.space import StoredSpace
 from mi_dask.inputs.arrays import is_array_name, open_array
 from mi_dask.inputs.collection import Collection
+from mi_dask.inputs.held import HeldImage
 from mi_dask.inputs.landmarks import attach_points
 from mi_dask.inputs.listing import ImageFile, list_together
 from mi_dask.inputs.pictures import extract
 from mi_dask.numeric import Array
-from mi_dask.store.storage import locate
+from mi_dask.store.storage import locate, redact
 
 _BATCH = 256
 _SAME = 1e-3  # of a point's length: rounding, and not another image
@@ -44,6 +48,34 @@ def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None
     if space.paths is None:
         return by_name(space, specs)
     return from_images(space, Collection.of(list_together(specs)), landmarks)
+
+
+def is_images(queries: Any) -> bool:
+    """Return whether these are paths or pixels, and not points."""
+    is_list = isinstance(queries, list | tuple) and len(queries) > 0
+    first = queries[0] if is_list else queries
+    if isinstance(first, str | PathLike | Image.Image):
+        return True
+    pixels = np.asarray(first)
+    return pixels.ndim > 2 or (pixels.ndim == 2 and (is_list or pixels.dtype.kind == "u"))
+
+
+def embed_images(space: StoredSpace, images: Any) -> Array:
+    """Return a point for each of some paths, arrays of pixels or Pillow images, or for one."""
+    recipes = [recipe.completed() for recipe in space.recipes if recipe]
+    if len(recipes) < len(space.recipes):
+        raise InputError("the model's features came as an array. Give their rows to `embed`.")
+    is_many = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
+    points = [space.embed(np.empty((0, space.width)))]
+    for number, image in enumerate(images if is_many else [images]):
+        is_path = isinstance(image, str | PathLike)
+        name = redact(fspath(image)) if is_path else f"image {number}"
+        file = ImageFile(name, locate(fspath(image))) if is_path else HeldImage.of(name, image)
+        _, point, skipped = _embed_files(space, recipes, [file])
+        for reason in skipped.values():
+            raise InputError(f"cannot read {name}: {reason}.")
+        points.append(point)
+    return np.concatenate(points)
 
 
 def by_name(space: StoredSpace, names: Sequence[str]) -> Queries:

@@ -6,22 +6,18 @@ from mi_dask.report.page import Section
 from mi_dask.report.pictures import spectrum_picture
 from mi_dask.report.tables import Table
 
-_CHOICE = ("scaling", "neighbors", "ridge", "kernel_neighbors", "kernel_ridge")
+_CHOICE = ("scaling", "neighbors", "ridge", "kernel_neighbors", "kernel_ridge", "source_weight")
 CHOICE_TITLES = ["scaling", "neighbours", "ridge", "kernel's neighbours", "kernel's ridge"]
+CHOICE_TITLES += ["source's weight"]
 
 
 def imitation_section(details: dict[str, Any]) -> Section:
     metric = details["metric"]
     text = (
         "Kept is the share of a held-out image's 3 nearest source neighbours that are also its 3 "
-        "nearest under a method. Seconds are one core's for one image, decoding aside. "
+        "nearest under a method. "
         f"The metric was learned from {details['sample']:,} images."
     )
-    if index := details.get("index"):
-        text += (
-            f" The index holds {index['images']:,} images in {index['width']} dimensions, and a "
-            f"search finds {index['recall']:.0%} of the true 10 nearest."
-        )
     table = Table(
         ["method", *CHOICE_TITLES], [[metric["method"], *choice_cells(metric["choice"])]], 2
     )
@@ -30,4 +26,4 @@ def imitation_section(details: dict[str, Any]) -> Section:
 
 
 def choice_cells(choice: dict[str, Any]) -> list[str]:
-    return [str(choice[key] or "") for key in _CHOICE]
+    return [f"{v:.3g}" if isinstance(v, float) else str(v or "") for v in map(choice.get, _CHOICE)]

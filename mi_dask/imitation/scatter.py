@@ -49,7 +49,7 @@ class Scatters:
     neighbors: Sequence[int | None]  # None where there is no graph
 
     def of(self, neighbors: int | None, rows: int) -> Array:
-        """Return the scatter of ALL rows, or of the TRAINING rows alone."""
+        """Return the scatter of ALL rows, or of the TRAINING rows if any were held out."""
         return load(self.stage.folder / "scatters", (self.neighbors.index(neighbors), rows))
 
 
@@ -145,9 +145,9 @@ def _graph_share(
     for k, scale in scales.items():
         weights = find(MANIFOLDS, manifold)(Edges(found.squared[:, :k], scale, source))
         residuals = residuals_of(target, pool, places, weights)
-        partial_sums.append(
-            [scatter_of(target, residuals), scatter_of(target[~held], residuals[~held])]
-        )
+        partial_sums.append([scatter_of(target, residuals)])
+        if views.held_out is not None:
+            partial_sums[-1].append(scatter_of(target[~held], residuals[~held]))
     return np.array(partial_sums)
 
 

@@ -14,6 +14,7 @@ _KERNEL_BATCH = 4096
 # Columns whose deviations differ by a larger factor were not meant to be compared.
 _LARGEST_DEVIATION_RATIO = 1e3
 _LANDMARKS = 1000
+_SAME_ROW = 2e-5  # of the bandwidth: rounding, and not another image
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,11 @@ class Scaler:
     mean: Array
     axes: Array | None
     factors: Array
+    unit_length: bool = False  # whether rows are first scaled to length 1
 
     def __call__(self, rows: Array) -> Array:
         """Return the preprocessed float32 rows of a feature (n, width), narrower if it has PCA."""
+        rows = unit_rows(rows) if self.unit_length else rows
         centred = ((hellinger_map(rows) if self.roots else rows) - self.mean) * self.factors
         centred = centred.astype(np.float32)
         return centred if self.axes is None else np.asarray(centred @ self.axes)
@@ -34,18 +37,31 @@ class Scaler:
 
 @dataclass(frozen=True)
 class KernelLayer:
-    """Apply a second metric to a row's RBF similarities to some training rows (the landmarks)."""
+    """Apply a second map to a row's RBF similarities to some training rows (the landmarks).
+
+    With a `source_weight` that map predicts the source, and the result also holds the row itself.
+    """
 
     landmarks: Array
     bandwidth: float
     mean: Array
     metric: Metric
+    source_weight: float | None = None
+    source_rows: Array | None = None  # of the landmarks, which get these in place of a prediction
 
     def embed(self, points: Array) -> Array:
         """Map linearly embedded `points` (n, width) to (n, embedded width)."""
         batches = np.array_split(points, len(points) // _KERNEL_BATCH + 1)
-        activations = (similarities(batch, self.landmarks, self.bandwidth) for batch in batches)
-        return np.concatenate([self.metric.embed(batch - self.mean) for batch in activations])
+        mapped = np.concatenate(list(map(self._map, batches)))
+        return blended(mapped, points, self.source_weight) if self.source_weight else mapped
+
+    def _map(self, points: Array) -> Array:
+        activations = similarities(points, self.landmarks, self.bandwidth)
+        mapped = self.metric.embed(activations - self.mean)
+        if self.source_rows is not None:
+            known = np.flatnonzero(activations.max(axis=1) > 1 - _SAME_ROW)
+            mapped[known] = self.source_rows[activations[known].argmax(axis=1)]
+        return mapped
 
 
 @dataclass(frozen=True)
@@ -53,7 +69,7 @@ class Embedding:
     """An embedding applies the scalers, the linear metric and the optional RBF layer in turn."""
 
     scalers: tuple[Scaler, ...]  # one a feature
-    metric: Metric
+    metric: Metric | None  # None where nothing was learned
     kernel: KernelLayer | None
     # For PCA that holds all of its training rows: a last coordinate for how far a row lies outside
     # their span. Its distances to them are then those of the whole features.
@@ -62,11 +78,29 @@ class Embedding:
     def __call__(self, features: Sequence[Array]) -> Array:
         """Return the (n, embedded width) points, given one (n, width) array for each feature."""
         prepared = prepare(self.scalers, features)
+        if self.metric is None:
+            return prepared
         points = self.metric.embed(prepared)
         if self.keeps_remainder:
             residuals = prepared - points @ self.metric.components.T
             return np.column_stack([points, np.linalg.norm(residuals, axis=1)])
         return self.kernel.embed(points) if self.kernel else points
+
+
+def blended(predicted: Array, points: Array, weight: float) -> Array:
+    """Join the `predicted` source, which gets a `weight` of squared distances, and the `points`."""
+    return np.hstack([weight**0.5 * predicted, (1 - weight) ** 0.5 * points])
+
+
+def is_histogram(rows: Array) -> bool:
+    """Return whether the rows are counts, or fractions with a constant sum.
+
+    The row of a blank image may be all zeros.
+    """
+    sums = rows.sum(axis=1)
+    has_constant_sum = np.allclose(sums[sums > 0], sums.max(), rtol=0.01)
+    could_be = (rows >= 0).all() and rows.shape[1] > 1
+    return bool(could_be and (has_constant_sum or (rows == rows.round()).all()))
 
 
 def hellinger_map(histograms: Array) -> Array:
@@ -84,13 +118,13 @@ def prepare(scalers: Sequence[Scaler], features: Sequence[Array]) -> Array:
 
 
 def fit_scalers(
-    features: Sequence[Array], roots: Sequence[bool], reduced_to: int | None
+    features: Sequence[Array], roots: Sequence[bool], reduced_to: int | None, widest: int = WIDEST
 ) -> tuple[Scaler, ...]:
     """Fit a scaler to each (n, width) feature.
 
     `roots` says which are histograms. Their square roots have a scale of their own. Other features
-    are scaled to the mean spread of those, or else to a spread of 1. Features wider than WIDEST are
-    reduced by PCA to `reduced_to` columns.
+    are scaled to the mean spread of those, or else to a spread of 1. Features wider than `widest`
+    are reduced by PCA to `reduced_to` columns.
     """
     rows = [hellinger_map(f) if root else f for f, root in zip(features, roots, strict=True)]
     wanted = np.mean([spread_of(f) for f, root in zip(rows, roots, strict=True) if root] or [1.0])
@@ -100,7 +134,7 @@ def fit_scalers(
         if not root:
             factors = unit_factors(feature)
             factors *= wanted / spread_of(feature * factors)
-        if reduced_to and feature.shape[1] > WIDEST:
+        if reduced_to and feature.shape[1] > widest:
             axes = principal_axes((feature - mean) * factors, reduced_to).astype(np.float32)
         scalers.append(Scaler(root, mean, axes, factors))
     return tuple(scalers)
@@ -131,6 +165,23 @@ def fit_projection(features: Sequence[Array], components: int) -> Embedding:
     axes = principal_axes(prepare(scalers, features), components).astype(np.float32)
     metric = Metric(axes, np.ones(axes.shape[1]), unit_length=False)
     return Embedding(scalers, metric, None, axes.shape[1] < min(components, len(axes)))
+
+
+def fit_unlearned(
+    features: Sequence[Array], roots: Sequence[bool | None], unit_length: bool
+) -> Embedding:
+    """Return the embedding that compares some (n, width) features as they are.
+
+    Histograms, which `roots` marks, get the Hellinger distance. The others get the cosine distance
+    if `unit_length` is set, or else the Euclidean. The rows only give a centre, for precision.
+    """
+    scalers = []
+    for rows, root in zip(features, roots, strict=True):
+        is_unit = unit_length and not root and rows.shape[1] > 1
+        is_bounded = root or is_unit
+        mean = np.zeros(rows.shape[1]) if is_bounded else rows.mean(axis=0, dtype=np.float64)
+        scalers.append(Scaler(bool(root), mean, None, np.ones(1), is_unit))
+    return Embedding(tuple(scalers), None, None)
 
 
 def spread_of(rows: Array) -> float:

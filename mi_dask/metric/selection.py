@@ -1,12 +1,13 @@
 """Model selection in memory: cross-validation chooses the settings that the user left open."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
+from mi_dask.metric import blend
+from mi_dask.metric.choice import Choice, Selection
 from mi_dask.metric.embedding import (
     WIDEST,
     KernelLayer,
@@ -34,31 +35,6 @@ _REDUCTIONS = (100, 500)
 _KERNEL_WIDTH = 128  # further directions have almost no weight
 
 
-class Choice(NamedTuple):
-    """A choice holds the hyperparameters of one candidate metric."""
-
-    neighbors: int | None  # None where there is no graph
-    scaling: str
-    ridge: float
-    kernel_neighbors: int | None = None
-    kernel_ridge: float | None = None  # None for a linear metric
-
-    @property
-    def method(self) -> str:
-        return "mi" if self.kernel_ridge is None else "mi-kernel"
-
-
-@dataclass(frozen=True)
-class Selection:
-    """A selection holds the chosen candidate, and the cross-validated score of each one tried."""
-
-    choice: Choice
-    scores: dict[Choice, float]  # empty if there were too few rows to hold any out
-
-    def best_score(self, method: str) -> float | None:
-        return max((s for c, s in self.scores.items() if c.method == method), default=None)
-
-
 def select(target: Array, folds: Sequence[Fold], options: Options, method: str | None) -> Selection:
     """Choose the best settings for a centred `target` (n, width).
 
@@ -80,10 +56,11 @@ def select(target: Array, folds: Sequence[Fold], options: Options, method: str |
             yield choice, metric.embed(target)
 
     scores = cross_validate(folds, linear_points)
+    margin = std_error(sum(len(fold.held) for fold in folds))
 
     def best(choices: Sequence[Choice]) -> Choice:
         """Return the first choice, the usual one, unless another wins by a standard error."""
-        return max(choices, key=lambda c: scores.get(c, 0) + (c == choices[0]) * std_error(folds))
+        return max(choices, key=lambda c: scores.get(c, 0) + (c == choices[0]) * margin)
 
     best_linear = best([*unlearned, best(linear)])
     if method == "mi":
@@ -125,11 +102,22 @@ def select_scalers(
 
 def fit_linear(target: Array, teacher: Teacher, choice: Choice) -> Metric:
     """Fit the linear metric to a centred `target` (n, width)."""
-    return solve(teacher.scatter(target, choice.neighbors), choice.scaling, choice.ridge)
+    return linear_metric(teacher.scatter(target, choice.neighbors), choice, teacher.seed)
+
+
+def linear_metric(scatter: Array, choice: Choice, seed: int) -> Metric:
+    """Return the chosen linear metric of a (2, width, width) scatter."""
+    metric = solve(scatter, choice.scaling, choice.ridge)
+    return blend.narrowed(metric, seed) if choice.source_weight else metric
 
 
 def fit_kernel(points: Array, teacher: Teacher, choice: Choice, options: Options) -> KernelLayer:
-    """Fit Metric Imitation again, to the RBF similarities of embedded `points` (n, width)."""
+    """Fit the layer on the RBF similarities of embedded `points` (n, width).
+
+    It is Metric Imitation again, or for a network's features a regression on the source.
+    """
+    if choice.source_weight:
+        return blend.fit_blend(points, teacher.source, choice, options.seed)
     landmarks, bandwidth = choose_landmarks(points, np.random.default_rng(options.seed))
     activations = similarities(points, landmarks, bandwidth)
     mean = activations.mean(axis=0)

@@ -8,8 +8,10 @@ from mi_dask.numeric import Array, unit_rows
 
 SCALINGS = ("unit", "weighted")
 UNLEARNED = "none"  # the target as it is, for when no scaling beats that
+WHITENED = "whitened"  # for a network's features: all directions stay, and the noisy ones shrink
 
 _NEGLIGIBLE = 1e-10
+_SMALLEST_RIDGE = 1e-5  # of the total variance
 _SMALLEST_EIGENVALUE = 1e-6  # caps the weight of a direction that neighbours predict perfectly
 
 
@@ -75,7 +77,21 @@ class Eigenproblem:
 
 def solve(scatter: Array, scaling: str, ridge: float = 0.0) -> Metric:
     """Return the metric of a (2, width, width) scatter."""
+    if scaling == WHITENED:
+        return _whitened(scatter, ridge)
     return Eigenproblem(scatter).metric(scaling, ridge)
+
+
+def _whitened(scatter: Array, ridge: float) -> Metric:
+    """Return the eigenvectors scaled to whiten the residuals, also those that no row spans."""
+    from scipy import linalg  # slow to import, and queries solve nothing
+
+    width = scatter.shape[1]
+    # The ridge bounds the condition number, so that float32 is enough, at twice the speed.
+    regular = (scatter * width / (np.trace(scatter[1]) or 1)).astype(np.float32)
+    regular += max(ridge, _SMALLEST_RIDGE * width) * np.eye(width, dtype=np.float32)
+    eigenvalues, vectors = linalg.eigh(*regular)
+    return Metric(vectors / np.sqrt(eigenvalues), eigenvalues, unit_length=width > 1)
 
 
 def square_root(matrix: Array) -> Array:

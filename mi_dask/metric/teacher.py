@@ -1,7 +1,7 @@
 """The source as a teacher in memory, and the cross-validation of metrics against it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
@@ -61,7 +61,7 @@ class Teacher:
     """
 
     def __init__(self, source: Array, options: Options) -> None:
-        self.source, self._options = source, options
+        self.source, self.seed, self._options = source, options.seed, options
         self._weights = cache(self._weigh)
 
     @cached_property
@@ -126,11 +126,16 @@ def make_folds(source: Array, options: Options) -> list[Fold]:
     if len(source) < FEWEST_VALIDATED:
         return []
     order = np.random.default_rng(options.seed).permutation(len(source))
-    folds = []
-    for held in np.array_split(order, _FOLDS)[: -(-_ENOUGH_HELD_OUT * _FOLDS // len(source))]:
+    folds, (count, used) = [], fold_count(len(source))
+    for held in np.array_split(order, count)[:used]:
         known = np.setdiff1d(order, held)
         folds.append(Fold(known, Teacher(source[known], options), held, _nearest_to(source, held)))
     return folds
+
+
+def fold_count(rows: int) -> tuple[int, int]:
+    """Return into how many folds the rows are split, and how many of them a steady score needs."""
+    return _FOLDS, min(_FOLDS, -(-_ENOUGH_HELD_OUT * _FOLDS // rows))
 
 
 def cross_validate(
@@ -144,14 +149,18 @@ def cross_validate(
     for fold in folds:
         for key, points in candidates(fold):
             found = _nearest_to(points.astype(np.float32, copy=False), fold.held)
-            hits = fold.ground_truth[:, :, None] == found[:, None, :]
-            recalls[key].append(hits.any(axis=2).mean())
+            recalls[key].append(kept_fraction(found, fold.ground_truth))
     return {key: float(np.mean(by_fold)) for key, by_fold in recalls.items()}
 
 
-def std_error(folds: Sequence[Fold]) -> float:
+def kept_fraction(found: Array, ground_truth: Array) -> float:
+    """Return the fraction of the true neighbours that were found. Both are (n, k) indices."""
+    return float((ground_truth[:, :, None] == found[:, None, :]).any(axis=2).mean())
+
+
+def std_error(held_out: int) -> float:
     """Return about one standard error of the difference between two candidates' scores."""
-    return float(0.25 / np.sqrt(sum(len(fold.held) for fold in folds) or 1))
+    return float(0.25 / np.sqrt(held_out or 1))
 
 
 def _nearest_to(rows: Array, held: Array) -> Array:

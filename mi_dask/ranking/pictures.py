@@ -72,6 +72,7 @@ def _decision(model: RankModel, attribute: str, pair: Array) -> tuple[str, list[
 
 def _hog_weights(model: RankModel, weights: dict[str, Array]) -> list[Section]:
     widths = [len(scaler.mean) for scaler in model.embedding.scalers]
+    assert model.embedding.metric
     blocks = np.split(model.embedding.metric.components, np.cumsum(widths)[:-1])
     sections = []
     for recipe, axes in zip(model.recipes, blocks, strict=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mi_dask.imitation.learning import Learned, embedding_step
+from mi_dask.imitation.learning import Learned, Purpose, embedding_step
 from mi_dask.imitation.overwrite import imitation_facts, lost_imitation
 from mi_dask.imitation.provider import FeatureProvider
 from mi_dask.imitation.report import imitation_section
@@ -73,7 +73,8 @@ def rank(settings: RankSettings) -> Job[Report]:
             # A fixed C suits rows of unit length.
             scaling = {"scaling": "weighted"} if settings.scaling == "auto" else {}
             sample = steps.sample(Step(_rows_to_imitate, found, train, shape=(count,)), settings)
-            space = embedding_step(sample, settings.model_copy(update=scaling), settings.imitation)
+            purpose = Purpose(settings.imitation)
+            space = embedding_step(sample, settings.model_copy(update=scaling), purpose)
         else:
             space = projection_step(columns, Step(rows_of, train), settings.components)
         return rankers_step(images, space, train, settings, keep=keep), space

@@ -24,11 +24,10 @@ from mi_dask.settings.collections import EvaluateSettings
 def evaluate(settings: EvaluateSettings) -> Job[Report]:
     """Score metrics against labels that none of them sees, as the paper does."""
     target = parse_features(settings.target, settings.data_range)
-    source = (
-        target
-        if settings.method == ("target",)
-        else parse_features(settings.source, settings.data_range)
-    )
+    if not settings.source:
+        settings = settings.model_copy(update={"method": ("target",)})
+    is_alone = settings.method == ("target",)
+    source = target if is_alone else parse_features(settings.source, settings.data_range)
     labelled = _labelled(settings)
     collection, labelled_rows = labelled.collection, np.flatnonzero(labelled.labels >= 0)
     protocol = settings.protocol or ("instances" if settings.dataset in INSTANCE_SETS else "halves")

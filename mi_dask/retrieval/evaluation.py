@@ -10,6 +10,8 @@ from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.imitation.learning import Sample
+from mi_dask.metric.blend import blend_scalers, select_blend, suits
+from mi_dask.metric.choice import Choice
 from mi_dask.metric.embedding import Embedding, Scaler, join_source, prepare
 from mi_dask.metric.selection import fit_layers, select, select_scalers
 from mi_dask.metric.teacher import Fold, Options, Teacher, make_folds
@@ -57,7 +59,7 @@ class _Split:
 
     def measure(self, method: str) -> tuple[Callable[[], Array], Facts]:
         """Return a function that gives all distances between test rows, and what it chose."""
-        sample, options = self._sample, self._options
+        sample = self._sample
         if method == "source":
             return partial(
                 euclidean, join_source(sample.source.at(self._test), sample.unit_source)
@@ -66,15 +68,22 @@ class _Split:
         if method == "target":
             usual_distances(*[[rows[:2] for rows in unseen]] * 2)  # compiles, outside the timing
             return partial(usual_distances, sample.target.at(self._known), unseen), {}
-        target = prepare(self._scalers, self._seen[0])
         if method.startswith("mi"):
-            choice = select(target, self._folds, options, method).choice
-            embedding = Embedding(
-                self._scalers, *fit_layers(target, self._teacher, choice, options)
-            )
+            embedding, choice = self._imitate(method)
             return lambda: euclidean(embedding(unseen)), choice._asdict()
+        target = prepare(self._scalers, self._seen[0])
         embed = fit_baseline(method, target, self._teacher, self._folds)
         return lambda: euclidean(embed(prepare(self._scalers, unseen))), {}
+
+    def _imitate(self, method: str) -> tuple[Embedding, Choice]:
+        (features, source), roots, options = self._seen, self._sample.roots, self._options
+        if suits(features, roots, options):
+            target = prepare(scalers := blend_scalers(features, roots), features)
+            choice = select_blend(target, source, options, method).choice
+        else:
+            target = prepare(scalers := self._scalers, features)
+            choice = select(target, self._folds, options, method).choice
+        return Embedding(scalers, *fit_layers(target, self._teacher, choice, options)), choice
 
     @cached_property
     def _seen(self) -> tuple[list[Array], Array]:

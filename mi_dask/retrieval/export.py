@@ -1,40 +1,132 @@
-"""Writing extracted features to `features.zarr`."""
+"""The command `export`, which writes an index's names and embeddings for other tools."""
 
-from collections.abc import Sequence
-from functools import partial
+import io
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, cast
 
 import numpy as np
 import zarr
+from upath import UPath
 
-from mi_dask.blockwise.publishing import publishing
-from mi_dask.imitation.provider import Columns
-from mi_dask.inputs.feature_specs import FEATURES_GROUP, array_name
-from mi_dask.runtime.run import Run
-from mi_dask.store.rows import Rows, store_at
+from mi_dask.errors import InputError
+from mi_dask.inputs.tables import write_csv
+from mi_dask.numeric import Array
+from mi_dask.report.record import Answer
+from mi_dask.retrieval.features_group import as_text, write_names
+from mi_dask.retrieval.image_index import ImageIndex
+from mi_dask.settings.collections import ExportSettings
+from mi_dask.store import storage
+from mi_dask.store.rows import Layout, store_at
 
-_NAMES_PER_CHUNK = 65_536
-
-
-def publish_features(
-    run: Run, labels: Sequence[str], columns: Columns, names: Sequence[str], model: str
-) -> None:
-    """Publish the rows with the name of their `model` folder, so that no reader mixes two up."""
-    attributes = {"features": list(map(array_name, labels)), "model": model}
-    with publishing(run, FEATURES_GROUP, attributes) as draft:
-        outputs = [
-            Rows.create(draft / array_name(label), rows.shape, rows.dtype, rows.layout)
-            for label, rows in zip(labels, columns.rows, strict=True)
-        ]
-        copy = partial(_export_columns, columns, outputs)
-        run.tasks.map(f"writing {FEATURES_GROUP}", copy, outputs[0].blocks())
-        images = zarr.create_array(
-            store_at(draft / "image"), shape=(len(names),), chunks=(_NAMES_PER_CHUNK,), dtype=str
-        )
-        images[:] = np.array(
-            [name.encode(errors="backslashreplace").decode() for name in names], "T"
-        )
+_MARK = {"mi-dask": "export"}  # the attributes of a group that may be replaced
 
 
-def _export_columns(columns: Columns, outputs: Sequence[Rows], block: slice) -> None:
-    for output, rows in zip(outputs, columns[block], strict=True):
-        output.write(block.start, rows)
+def export(settings: ExportSettings) -> Answer:
+    """Write the embeddings of an `imitate` run with their images' names, as `mi-dask export` does.
+
+    Parameters
+    ----------
+    settings : ExportSettings
+        The run, the file and the options.
+
+    Returns
+    -------
+    Answer
+        The columns file, images and dimensions, with a row for each file that was written.
+    """
+    path = storage.locate(settings.file)
+    if (write := _WRITERS.get(path.suffix.lower())) is None:
+        raise InputError(f"{storage.redact(path)} must end in one of {', '.join(_WRITERS)}.")
+    paths = [path, _names_file(path)] if write is _write_npy else [path]
+    for one in paths:
+        _refuse_loss(one, settings.overwrite)
+    index = ImageIndex(settings.run)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(index, path)
+    except OSError as error:
+        reason = storage.redact(error.strerror or error)
+        raise InputError(f"cannot write {storage.redact(path)}: {reason}.") from error
+    rows = [(storage.redact(one), len(index), index.dimensions) for one in paths]
+    return Answer(("file", "images", "dimensions"), rows, {})
+
+
+def _refuse_loss(path: UPath, overwrite: bool) -> None:
+    if path.is_dir() and (storage.read_json(path / "zarr.json") or {}).get("attributes") != _MARK:
+        raise InputError(f"{storage.redact(path)} is a folder of other files. Change FILE.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{storage.redact(path)} exists. Change FILE, or give --overwrite.")
+
+
+def _names_file(path: UPath) -> UPath:
+    return path.with_suffix(".names.csv")
+
+
+def _write_npy(index: ImageIndex, path: UPath) -> None:
+    header = {"descr": "<f4", "fortran_order": False, "shape": (len(index), index.dimensions)}
+    order: list[Array] = []
+    with _new_file(path) as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for rows, points in index.blocks():
+            file.write(points.astype("<f4").tobytes())
+            order.append(rows)
+        lines = ([index.names[row], index.path_of(row)] for row in np.concatenate(order).tolist())
+        write_csv(text := io.StringIO(), [("image", "path"), *lines])
+        storage.write_atomically(_names_file(path), as_text(text.getvalue()).encode())
+
+
+def _write_parquet(index: ImageIndex, path: UPath) -> None:
+    import pyarrow as pa  # slow to import
+    from pyarrow import parquet
+
+    vector = pa.list_(pa.float32(), index.dimensions)
+    schema = pa.schema({"image": pa.string(), "path": pa.string(), "embedding": vector})
+    with _new_file(path) as file, parquet.ParquetWriter(file, schema, use_dictionary=False) as out:
+        for rows, points in index.blocks():
+            names = [as_text(index.names[row]) for row in rows]
+            paths = [as_text(index.paths[row]) if index.paths else None for row in rows]
+            vectors = pa.FixedSizeListArray.from_arrays(points.ravel(), index.dimensions)
+            out.write_table(pa.table([names, paths, vectors], schema=schema))
+
+
+def _write_zarr(index: ImageIndex, path: UPath) -> None:
+    draft, shape = _draft_of(path), (len(index), index.dimensions)
+    try:
+        group = zarr.create_group(store_at(draft), attributes=dict(_MARK))
+        chunks = Layout.of(len(index), 4 * index.dimensions).chunk, index.dimensions
+        embeddings = group.create_array("embedding", shape=shape, chunks=chunks, dtype="f4")
+        order: list[int] = []
+        for rows, points in index.blocks():
+            embeddings[len(order) : len(order) + len(rows)] = points
+            order += rows.tolist()
+        write_names(draft / "image", [index.names[row] for row in order])
+        if index.paths:
+            write_names(draft / "path", [index.paths[row] for row in order])
+        storage.replace_group(draft, path)
+    finally:
+        storage.remove(draft)
+
+
+@contextmanager
+def _new_file(path: UPath) -> Iterator[IO[bytes]]:
+    """Yield a file to write, which takes the place of `path` only when it is whole."""
+    draft = _draft_of(path)
+    try:
+        with draft.open("wb") as file:
+            yield cast(IO[bytes], file)
+        draft.fs.mv(draft.path, path.path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_of(path: UPath) -> UPath:
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+_WRITERS: dict[str, Callable[[ImageIndex, UPath], None]] = {
+    ".npy": _write_npy,
+    ".parquet": _write_parquet,
+    ".zarr": _write_zarr,
+}

@@ -23,7 +23,7 @@ from mi_dask.inputs.listing import list_together
 from mi_dask.numeric import Array
 from mi_dask.report.finish import finish
 from mi_dask.report.record import Report, result
-from mi_dask.retrieval.export import publish_features
+from mi_dask.retrieval.features_group import publish_features
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.job import Command, Job

@@ -1,18 +1,20 @@
 """Searching and grouping the collection of an `imitate` run, without a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mi_dask.errors import InputError
+from mi_dask.imitation.queries import embed_images, is_images
 from mi_dask.imitation.space import StoredSpace, checked_rows
 from mi_dask.inputs.collection import paths_under
 from mi_dask.neighbors.cells import CellIndex
-from mi_dask.numeric import Array
+from mi_dask.neighbors.lists import Neighbors
+from mi_dask.numeric import Array, unit_rows
 from mi_dask.retrieval.model import POINTS, ROWS, CollectionModel
 from mi_dask.store.models import open_manifest
 from mi_dask.store.records import load_record, reporting_damage
@@ -41,6 +43,8 @@ class ImageIndex(StoredSpace):
         The location of each row's image, or None if the model was made from arrays alone.
     width : int
         The number of columns of the raw target features together.
+    dimensions : int
+        The number of coordinates of a point.
     recipes : tuple
         How each target feature is computed, or None for one that came as an array.
 
@@ -63,6 +67,7 @@ class ImageIndex(StoredSpace):
             reader = self._points.caching_reader()
             self._cells = CellIndex(self._model.centres, self._model.bounds, reader)
             super().__init__(folder, self._model.recipes, self._model.embedding, self._points)
+        self.dimensions = self._points.shape[1]
         if collection is not None:
             self.paths = paths_under(fspath(collection), self.names)
 
@@ -86,18 +91,83 @@ class ImageIndex(StoredSpace):
         """
         return self._points.at(self._positions[np.asarray(rows, int)])
 
-    def search(self, points: ArrayLike, top: int = 10) -> tuple[Array, Array]:
-        """Find the nearest images to each point.
+    def blocks(self) -> Iterator[tuple[Array, Array]]:
+        """Read all the points once, a block at a time, without keeping them.
 
-        The search is approximate, and probes more cells for a larger `top`. From a `top` of 1,000
-        it is exact.
+        Returns
+        -------
+        iterator of (array of int of shape (n_rows,), array of shape (n_rows, n_dimensions))
+            Row numbers and their points. Beyond 50,000 images they come in the order of the cells.
+        """
+        return ((self._rows[block], self._points[block]) for block in self._points.blocks())
+
+    def embed_images(self, images: Any) -> Array:
+        """Map images to points, with the network and metric that the model holds.
 
         Parameters
         ----------
-        points : array of shape (n_queries, n_dimensions) or (n_dimensions,)
-            Points from `embed` or `points_of`.
+        images : path, array, PIL image, or a list of them
+            An array is one image, of shape (height, width) or (height, width, channels) with grey,
+            RGB or RGBA values. It is read as a file of that sample type would be. An array of four
+            axes is a list of images.
+
+        Returns
+        -------
+        array of shape (n_images, n_dimensions)
+            Their points.
+
+        Raises
+        ------
+        InputError
+            If an image cannot be read, or the model's features came as an array.
+        """
+        return embed_images(self, images)
+
+    def embed_text(self, text: str | Sequence[str]) -> Array:
+        """Map words to points. This loads the run's source, and so needs the `deep` extra.
+
+        Parameters
+        ----------
+        text : str or list of str
+            One description of the images to find, or several.
+
+        Returns
+        -------
+        array of shape (n_texts, n_dimensions)
+            Their points. They lie far from every image's, so only the order of distances matters.
+
+        Raises
+        ------
+        InputError
+            If the run's source was not trained beside text.
+        """
+        if (source := self._model.text) is None:
+            raise InputError(
+                "this index cannot be searched by text. Make one that can with: "
+                "mi-dask imitate IMAGES --source siglip"
+            )
+        if not (texts := [text] if isinstance(text, str) else list(text)):
+            return np.empty((0, self.dimensions), np.float32)
+        rows = unit_rows(source.completed().embed_text(texts))
+        return np.pad(rows, [(0, 0), (0, self.dimensions - rows.shape[1])])
+
+    def search(
+        self, queries: Any = None, top: int = 10, *, text: str | Sequence[str] | None = None
+    ) -> tuple[Array, Array]:
+        """Find the nearest images to each query.
+
+        The search is approximate, and probes more cells for a larger `top`. From a `top` of 1,000,
+        and for text, it is exact.
+
+        Parameters
+        ----------
+        queries : images, or array of shape (n_queries, n_dimensions) or (n_dimensions,)
+            Whatever `embed_images` takes, or points. An array of two axes counts as a grey image if
+            it holds unsigned integers, and as points otherwise.
         top : int
             The number of images to find for each. No more than all of them are returned.
+        text : str or list of str, optional
+            Words to search for, in place of `queries`.
 
         Returns
         -------
@@ -106,17 +176,28 @@ class ImageIndex(StoredSpace):
         distances : array of shape (n_queries, top)
             Their Euclidean distances from the point.
         """
-        points = checked_rows(points, self._points.shape[1])
+        if (queries is None) == (text is None):
+            raise InputError("give either queries or text.")
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}.")
+        if text is not None:
+            queries = self.embed_text(text)
+        elif is_images(queries):
+            queries = self.embed_images(queries)
+        points = checked_rows(queries, self.dimensions)
         if top >= _SORTED_FROM:
             return self._search_all(points, top)
-        probes = self._model.probes * int(np.ceil(np.sqrt(top / 10)))
-        found = self._cells.search(points, top, probes)
+        if text is None:
+            probes = self._model.probes * int(np.ceil(np.sqrt(top / 10)))
+            found = self._cells.search(points, top, probes)
+        else:  # the cells near a text say little about where its images are
+            found = Neighbors.empty(len(points), min(top, len(self)))
+            for block in self._points.blocks():
+                found.scan(points, self._points[block], block.start)
         return self._rows[found.indices], np.sqrt(found.squared)
 
     def group(self, groups: int | None = None, seed: int = 0) -> Array:
-        """Divide the images into groups by spectral clustering.
+        """Divide the images into groups: by spectral clustering, or by Ward's without a number.
 
         Parameters
         ----------
@@ -143,7 +224,7 @@ class ImageIndex(StoredSpace):
                 f"Ask for at most {min(len(self), MOST_GROUPS):,}."
             )
         rng = np.random.default_rng(seed)
-        blocks = (self._points[block] for block in self._points.blocks())
+        blocks = (points for _, points in self.blocks())
         labels = cluster_points(lambda count: self._points.sample(count, rng), blocks, groups, seed)
         return np.asarray(labels[self._positions])
 

@@ -22,7 +22,7 @@ from mi_dask.store.records import save_record
 from mi_dask.store.rows import Layout, Rows
 
 _EXACT_UP_TO = 50_000
-_USUAL_WIDTH = 256  # of a point, for estimates
+_USUAL_WIDTH = 900  # of a point, for estimates
 _TOP, _RECALL = 10, 0.97
 
 
@@ -52,7 +52,8 @@ def _index(run: Run, images: Described, learned: Learned) -> Stage:
             samples = find_ground_truth(run, stored, _TOP, folder / SCRATCH / "sample")
             calibrate = partial(_calibrate, stored, centres, bounds, *samples)
             probes, recall = run.tasks.call("calibrating the search", calibrate)
-        save_record(folder, CollectionModel(recipes, embedding, centres, bounds, probes))
+        model = CollectionModel(recipes, embedding, centres, bounds, probes, learned.text)
+        save_record(folder, model)
         save_names(folder, collection.names, collection.paths)
         return {"images": len(points), "width": points.shape[1], "recall": recall}
 

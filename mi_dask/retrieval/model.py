@@ -17,3 +17,4 @@ class CollectionModel:
     centres: Array
     bounds: Array
     probes: int
+    text: Recipe | None = None  # the network that embeds words in the points' first coordinates

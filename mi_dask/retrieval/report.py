@@ -1,13 +1,65 @@
-"""The part of the page that compares the methods of `evaluate`."""
+"""What the reports of `imitate` and `evaluate` say."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from mi_dask.imitation.report import CHOICE_TITLES, choice_cells
+from mi_dask.imitation.report import CHOICE_TITLES, choice_cells, imitation_section
+from mi_dask.metric.solve import UNLEARNED
 from mi_dask.report.page import Section
 from mi_dask.report.pictures import Picture, plotting
-from mi_dask.report.record import Result, means
+from mi_dask.report.record import Result, means, result
 from mi_dask.report.tables import Table
+
+
+def index_results(name: str, details: dict[str, Any]) -> list[Result]:
+    metric = details.get("metric", {})
+    results = [
+        result(name, method, "kept", kept) for method, kept in metric.get("kept", {}).items()
+    ]
+    if metric.get("cosine") is not None:
+        results.append(result(name, metric["method"], "cosine", metric["cosine"]))
+    costs = ((side, details.get(f"{side}_seconds")) for side in ("target", "source"))
+    return results + [result(name, side, "seconds", cost) for side, cost in costs if cost]
+
+
+def index_sections(details: dict[str, Any]) -> list[Section]:
+    index, metric = details["index"], details.get("metric")
+    text = (
+        f"The index holds {index['images']:,} images in {index['width']:,} dimensions, and a "
+        f"search finds {index['recall']:.0%} of the true 10 nearest."
+    )
+    if metric and metric["choice"].get("source_rows"):
+        text += (
+            f" The {details['sample']:,} images that the source saw are indexed by its own "
+            "embeddings, which measured better. The target maps all others into that space."
+        )
+    text += " It can be searched by text." * details["reads_text"]
+    if not metric:
+        return [Section("The index", text)]
+    nearness = Section("How near the target came to the source", _nearness(details))
+    return [nearness, Section("The index", text), imitation_section(details)]
+
+
+def _nearness(details: dict[str, Any]) -> str:
+    metric, cheap, dear = details["metric"], details["target_seconds"], details["source_seconds"]
+    if not (kept := metric["kept"]):
+        return "There were too few images to hold any out, so this was not measured."
+    is_learned = metric["choice"]["scaling"] != UNLEARNED
+    text = (
+        f"On held-out images it finds {kept[metric['method'] if is_learned else 'target']:.0%} of "
+        f"the source's 3 nearest neighbours, against {kept['target']:.0%} without learning."
+    )
+    if metric.get("cosine") is not None:
+        text += (
+            f" It predicts the source's centred embeddings with a mean cosine of "
+            f"{metric['cosine']:.2f}, where 1 is exact and 0 is chance."
+        )
+    if cheap and dear:
+        text += (
+            f" An image takes it {1000 * cheap:.1f} ms on one core, decoding aside, and the source "
+            f"{1000 * dear:.1f} ms, which is {dear / cheap:.1f} times as long."
+        )
+    return text
 
 
 def evaluation_section(results: Sequence[Result], details: dict[str, Any]) -> Section:

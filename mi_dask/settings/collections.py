@@ -1,4 +1,4 @@
-"""The settings of `features`, `imitate`, `evaluate`, `search` and `group`."""
+"""The settings of `features`, `imitate`, `evaluate`, `search`, `group` and `export`."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -12,6 +12,8 @@ from mi_dask.settings.fields import (
     Features,
     Images,
     Shown,
+    Sources,
+    Texts,
     one_of,
     some_of,
 )
@@ -27,6 +29,18 @@ SomeImages = Annotated[str | None, AsPath, Shown("[IMAGES]", is_path=True)]
 Landmarks = Annotated[str | None, AsPath, Shown("CSV|MODEL.dat", is_path=True)]
 MovedTo = Annotated[str | None, AsPath, Shown("FOLDER", is_path=True)]
 Sheet = Annotated[str | None, AsPath, Shown("FILE.html", is_path=True)]
+
+# Besides the features, these decide what `imitate` learns.
+LEARNING_OPTIONS: tuple[str, ...] = (
+    "sample",
+    "method",
+    "distance",
+    "data_range",
+    "seed",
+    "manifold",
+    "solver",
+)
+LEARNING_OPTIONS += ("scaling", "neighbors", "graph", "recall")
 
 
 class FeaturesSettings(ModelSettings):
@@ -45,8 +59,8 @@ class FeaturesSettings(ModelSettings):
     images: Annotated[Images, Field(min_length=1)]
 
     features: Annotated[Features, Field(min_length=1)] = ("rich",)
-    """Cheap: rich, gist, phog, lbp, colour, hog. Expensive: resnet50, dinov2-small, sift-llc,
-    object-maps, or a Hugging Face model's name or folder."""
+    """Cheap: mobilenet, rich, gist, phog, lbp, colour, hog. Expensive: dinov2-small, siglip,
+    resnet50, sift-llc, object-maps, or a Hugging Face model's name or folder."""
 
     landmarks: Landmarks = None
     """Facial landmarks for the `parts` feature: a table or a dlib model. By default Debian's."""
@@ -65,16 +79,19 @@ class TwoViewSettings(SourceSettings):
 
     images: SomeImages = None
 
-    target: Annotated[Features, Field(min_length=1)] = ("rich",)
-    """The cheap features: names, arrays, or runs of `mi-dask features`."""
+    target: Annotated[Features, Field(min_length=1)] = ("mobilenet",)
+    """The cheap features, such as mobilenet, mobilenet-fast, mobilenet-fine or rich: names, arrays,
+    or runs of `mi-dask features`."""
 
-    source: Annotated[Features, Field(min_length=1)] = ("resnet50",)
-    """The expensive features to imitate."""
+    source: Sources = ("dinov2-small",)
+    """The expensive features to imitate. With siglip, the images can be searched by text. With
+    none, the target is used as it is."""
 
 
 class ImitateSettings(TwoViewSettings, ModelSettings):
     """Learn to imitate expensive features with cheap ones, and index a collection.
 
+    Run it again after adding images: it indexes the new ones, and leaves the others as they were.
     Without IMAGES, the target and the source are arrays.
 
     Example: mi-dask imitate photos --out runs/photos
@@ -88,6 +105,22 @@ class ImitateSettings(TwoViewSettings, ModelSettings):
 
     method: Annotated[Imitation, one_of("method", Imitation)] = "auto"
     """A linear metric, or one with an RBF kernel layer on top. Auto chooses on held-out images."""
+
+    model: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
+    """Index with this run's model as it is. Nothing is learned, and no source is needed."""
+
+    relearn: bool = False
+    """Learn the metric again, although the run has one. Every image's embedding changes."""
+
+    @model_validator(mode="after")
+    def _frozen(self) -> Self:
+        defaults = type(self).model_fields
+        for name in ("source", "relearn", *LEARNING_OPTIONS) if self.model else ():
+            if name != "seed" and getattr(self, name) != defaults[name].default:
+                raise ValueError(
+                    f"--model learns nothing, so leave out --{name.replace('_', '-')}."
+                )
+        return self
 
 
 class EvaluateSettings(TwoViewSettings, ImageSettings):
@@ -127,13 +160,16 @@ class EvaluateSettings(TwoViewSettings, ImageSettings):
             raise ValueError("give either --labels or --dataset.")
         if not self.images and self.labels in (None, "folders"):
             raise ValueError("IMAGES is required, unless --labels is a table.")
+        if not self.source and "method" in self.model_fields_set and self.method != ("target",):
+            raise ValueError("with --source none, the only --method is target.")
         return self
 
 
 class SearchSettings(Settings):
     """Print the images of an indexed collection that are nearest to each query.
 
-    A query is any image. For a collection of arrays, it is a row's name or an array of rows.
+    A query is any image, or words if the run's source was siglip. For a collection of arrays,
+    it is a row's name or an array of rows.
 
     Example: mi-dask search runs/photos query.jpg --top 10 --html found.html
     """
@@ -142,7 +178,10 @@ class SearchSettings(Settings):
     arguments = ("run", "images")
 
     run: RunFolder
-    images: Annotated[Images, Field(min_length=1)]
+    images: Annotated[Images, Shown("[IMAGES]", True, repeats=True)] = ()
+
+    text: Texts = ()
+    """Words that describe the images to find. Repeat it for several queries."""
 
     top: Count = 10
     """How many nearest images to print for each query."""
@@ -152,6 +191,30 @@ class SearchSettings(Settings):
 
     html: Sheet = None
     """Also write a contact sheet."""
+
+    @model_validator(mode="after")
+    def _has_query(self) -> Self:
+        if not (self.images or self.text):
+            raise ValueError("give IMAGES to search for, or --text.")
+        return self
+
+
+class ExportSettings(Settings):
+    """Write the names and embeddings of an indexed collection, for pandas, faiss or UMAP.
+
+    FILE ends in .parquet, .zarr or .npy. The last gets its names beside it, in NAME.names.csv.
+
+    Example: mi-dask export runs/photos photos.parquet
+    """
+
+    command = "export"
+    arguments = ("run", "file")
+
+    run: RunFolder
+    file: Annotated[str, AsPath, Shown("FILE", is_path=True)]
+
+    overwrite: bool = False
+    """Replace FILE if it exists."""
 
 
 class GroupSettings(Settings):

@@ -112,6 +112,23 @@ def split_commas(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part for part in parts if part))
 
 
+def _sources(value: object) -> tuple[str, ...]:
+    """Read a list of features, in which the single name `none` stands for no feature."""
+    names = split_commas(value)
+    if [name.lower() for name in names] == ["none"] or value in ((), []):
+        return ()
+    if not names or "none" in map(str.lower, names):
+        raise ValueError("give some features, or none alone.")
+    return names
+
+
+def _texts(value: object) -> tuple[object, ...]:
+    texts = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if any(isinstance(text, str) and not text.strip() for text in texts):
+        raise ValueError("give some words.")
+    return texts
+
+
 def _path(value: object) -> object:
     if value == "":
         raise ValueError("the path is empty.")
@@ -130,6 +147,12 @@ Features = Annotated[
     BeforeValidator(split_commas),
     Shown("F,...", True, repeats=True, may_be_name=True),
 ]
+Sources = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_sources),
+    Shown("F,...|none", True, repeats=True, may_be_name=True),
+]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts), Shown("WORDS", repeats=True)]
 DataRange = Annotated[
     tuple[float, float] | None,
     BeforeValidator(lambda value: None if value is None else read_data_range(value)),

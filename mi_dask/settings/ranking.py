@@ -13,6 +13,7 @@ from mi_dask.settings.fields import (
     Features,
     Images,
     Shown,
+    Sources,
     one_of,
     some_of,
 )
@@ -77,7 +78,7 @@ class RankSettings(SourceSettings, ModelSettings):
     landmarks: Landmarks = None
     """Facial landmarks for the `parts` feature: a table or a dlib model. By default Debian's."""
 
-    source: Features = ()
+    source: Sources = ()
     """Expensive features to imitate first. The model will not need them."""
 
     unlabelled: Images = ()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mi_dask.metric.embedding import is_histogram
 from mi_dask.numeric import Array, compiled, squared_distances, unit_sum
 
 _CALIBRATION_ROWS = 500
@@ -26,17 +27,6 @@ def euclidean(rows: Array) -> Array:
     """Return the (n, n) squared Euclidean distances between `rows` (n, width)."""
     centred = rows - rows.mean(axis=0)
     return squared_distances(centred, centred)
-
-
-def is_histogram(rows: Array) -> bool:
-    """Return whether the rows are counts, or fractions with a constant sum.
-
-    The row of a blank image may be all zeros.
-    """
-    sums = rows.sum(axis=1)
-    has_constant_sum = np.allclose(sums[sums > 0], sums.max(), rtol=0.01)
-    could_be = (rows >= 0).all() and rows.shape[1] > 1
-    return bool(could_be and (has_constant_sum or (rows == rows.round()).all()))
 
 
 def _chi_squared(rows: Array) -> Array:

@@ -1,0 +1,191 @@
+"""Metric Imitation for a network's features, which are wide, and good before any learning.
+
+The linear metric only shrinks the directions in which source neighbours differ, and drops none, so
+it still tells one object from another. The kernel layer predicts the source, which tells categories
+apart. A point is a weighted blend of the two.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mi_dask.metric.choice import Choice, Selection
+from mi_dask.metric.embedding import KernelLayer, Scaler, blended, fit_scalers, is_histogram
+from mi_dask.metric.regression import (
+    MOST_LANDMARKS,
+    centred_source,
+    directions_of,
+    fit_regression,
+)
+from mi_dask.metric.solve import UNLEARNED, WHITENED, Metric, solve
+from mi_dask.metric.teacher import (
+    FEWEST_VALIDATED,
+    VALIDATED_NEIGHBORS,
+    Options,
+    Teacher,
+    fold_count,
+    kept_fraction,
+    std_error,
+)
+from mi_dask.neighbors.exact import nearest
+from mi_dask.numeric import Array, principal_axes
+
+_NARROWEST = 256  # columns, from which features that are no histograms count as a network's
+WIDEST, _REDUCED = 2560, 2048  # wider features are reduced by PCA
+_NEIGHBORS = 5
+_RIDGE = 0.002  # of the target's total variance
+_KERNEL_RIDGES = (0.1, 1.0)
+_LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 0.9
+_LEADING, _FOLDED = 256, 256  # coordinates of a point's linear part
+
+
+def suits(features: Sequence[Array], roots: Sequence[bool | None], options: Options) -> bool:
+    """Return whether some (n, width) features are a network's, and the options leave the way open.
+
+    `roots` says which features are histograms. Their values tell where it is None.
+    """
+    pairs = zip(features, roots, strict=True)
+    learned = [rows for rows, root in pairs if not (is_histogram(rows) if root is None else root)]
+    return is_allowed(options) and sum(rows.shape[1] for rows in learned) >= _NARROWEST
+
+
+def is_allowed(options: Options) -> bool:
+    return (options.scaling, options.solver) == ("auto", "chunked")
+
+
+def blend_scalers(features: Sequence[Array], roots: Sequence[bool | None]) -> tuple[Scaler, ...]:
+    """Fit a scaler to each (n, width) feature, which keeps nearly all its columns."""
+    return fit_scalers(features, list(map(bool, roots)), _REDUCED, WIDEST)
+
+
+def select_blend(
+    target: Array, source: Array, options: Options, method: str | None, is_whole: bool = False
+) -> Selection:
+    """Choose the settings for a centred `target` (n, width), on rows that are held out in turn.
+
+    `method` is "mi", "mi-kernel", or None for the best of those and the unlearned target.
+    `is_whole` says that these rows are all that will be indexed, so that the source's could be.
+    """
+    ridge = _RIDGE * target.shape[1] if options.ridge is None else options.ridge
+    linear = Choice(min(options.neighbors or _NEIGHBORS, len(target) - 1), WHITENED, ridge)
+    unlearned, true = linear._replace(scaling=UNLEARNED), _neighbors_among(source)
+    # The more the target misses of the source's neighbours, the more the source has to add.
+    missed = 1 - kept_fraction(_neighbors_among(target), true)
+    usual = round(float(np.clip(missed, _LEAST_WEIGHT, _MOST_WEIGHT)), 2)
+    kernel = linear._replace(kernel_ridge=_KERNEL_RIDGES[0], source_weight=usual)
+    if len(target) < FEWEST_VALIDATED:
+        forced = kernel._replace(source_rows=is_whole)
+        return Selection(forced if method == "mi-kernel" else unlearned, {})
+
+    trial = _Trial(target, source, options)
+    folds = list(_held_out(true, options.seed))
+    weights = [*dict.fromkeys([usual, _LEAST_WEIGHT, _MOST_WEIGHT])] if method != "mi" else []
+    for held in folds:
+        trial.judge(held, linear, weights)
+    scores = {choice: float(np.mean(kept)) for choice, kept in trial.kept.items()}
+    cosines = {ridge: float(np.mean(found)) for ridge, found in trial.cosines.items()}
+    margin = std_error(sum(map(len, folds)))
+
+    def best(*choices: Choice) -> Choice:
+        """Return the first choice, the usual one, unless another wins by a standard error."""
+        return max(choices, key=lambda one: scores[one] + (one == choices[0]) * margin)
+
+    shown = {one: scores[one] for one in (unlearned, linear)}
+    if not weights:
+        return Selection(best(linear, unlearned), shown)
+    ridge = max(cosines, key=cosines.__getitem__)
+    kernel = best(*(kernel._replace(kernel_ridge=ridge, source_weight=one) for one in weights))
+    is_better = np.mean(trial.gains[ridge]) > 0 and len(target) <= MOST_LANDMARKS
+    complete = kernel._replace(source_rows=bool(is_whole and is_better))
+    shown[complete] = scores[kernel]
+    chosen = kernel if method else best(kernel, linear, unlearned)
+    return (
+        Selection(complete, shown, cosines[ridge]) if chosen == kernel else Selection(chosen, shown)
+    )
+
+
+def narrowed(metric: Metric, seed: int) -> Metric:
+    """Return the metric with its later directions folded together by a random projection."""
+    leading, later = np.split(metric.components, [_LEADING], axis=1)
+    if later.shape[1] <= _FOLDED:
+        return metric
+    random = np.random.default_rng(seed).standard_normal((later.shape[1], _FOLDED), np.float32)
+    return replace(metric, components=np.hstack([leading, later @ random / _FOLDED**0.5]))
+
+
+def fit_blend(points: Array, source: Array, choice: Choice, seed: int) -> KernelLayer:
+    """Fit the kernel layer to the `points` (n, width) of the linear metric, and their `source`."""
+    source = centred_source(source)
+    layer = fit_regression(points, source, choice.kernel_ridge or 0, seed)
+    own = directions_of(source) if choice.source_rows else None
+    return replace(layer, source_weight=choice.source_weight, source_rows=own)
+
+
+class _Trial:
+    """A trial collects each candidate's figures on the folds."""
+
+    def __init__(self, target: Array, source: Array, options: Options) -> None:
+        self._width, self._options = target.shape[1], options
+        if target.shape[1] > len(target):  # this keeps every distance, and is quicker to solve
+            target = target @ principal_axes(target, len(target))
+        self._target, self._source = target.astype(np.float32), source
+        self._centred = centred_source(source)
+        self.kept: dict[Choice, list[float]] = defaultdict(list)
+        # These two are by the kernel's ridge.
+        self.cosines: dict[float, list[float]] = defaultdict(list)
+        self.gains: dict[float, list[float]] = defaultdict(list)  # from indexing the source's rows
+
+    def judge(self, held: Array, linear: Choice, weights: list[float]) -> None:
+        """Learn from all other rows, and score the neighbours of the `held` among themselves."""
+        known, target = np.setdiff1d(np.arange(len(self._target)), held), self._target
+        true = _neighbors_among(self._source[held])
+
+        def score(choice: Choice, points: Array) -> None:
+            self.kept[choice].append(kept_fraction(_neighbors_among(points), true))
+
+        teacher = Teacher(self._source[known], replace(self._options, neighbors=linear.neighbors))
+        scatter = teacher.scatter(target[known], linear.neighbors)
+        metric = solve(scatter, WHITENED, linear.ridge * target.shape[1] / self._width)
+        score(linear._replace(scaling=UNLEARNED), target[held])
+        score(linear, metric.embed(target[held]))
+        if not weights:
+            return
+        points = narrowed(metric, self._options.seed).embed(target)
+        directions = directions_of(self._centred)
+        indexed = nearest(self._source[held], self._source[known], VALIDATED_NEIGHBORS).indices
+        for ridge in _KERNEL_RIDGES:
+            layer = fit_regression(points[known], self._centred[known], ridge, self._options.seed)
+            predicted = layer.embed(points)
+            self.cosines[ridge].append(_mean_cosine(predicted[held], directions[held]))
+            for weight in weights:
+                choice = linear._replace(kernel_ridge=ridge, source_weight=weight)
+                score(choice, blended(predicted[held], points[held], weight))
+            queries, kept = blended(predicted[held], points[held], weights[0]), []
+            for rows in (directions, predicted):
+                index = blended(rows[known], points[known], weights[0])
+                found = nearest(queries, index, VALIDATED_NEIGHBORS).indices
+                kept.append(kept_fraction(found, indexed))
+            self.gains[ridge].append(kept[0] - kept[1])
+
+
+def _held_out(neighbors: Array, seed: int) -> Iterator[Array]:
+    """Yield each fold's rows. A row's nearest go with it, as other views of one object would."""
+    folds, used = fold_count(len(neighbors))
+    fold_of, sizes = np.full(len(neighbors), -1), np.zeros(folds, int)
+    for row in np.random.default_rng(seed).permutation(len(neighbors)).tolist():
+        if fold_of[row] < 0:
+            clump = [row, *(other for other in neighbors[row] if fold_of[other] < 0)]
+            fold_of[clump] = smallest = sizes.argmin()
+            sizes[smallest] += len(clump)
+    return (np.flatnonzero(fold_of == fold) for fold in range(used))
+
+
+def _neighbors_among(rows: Array) -> Array:
+    return nearest(rows, rows, VALIDATED_NEIGHBORS, own_indices=np.arange(len(rows))).indices
+
+
+def _mean_cosine(a: Array, b: Array) -> float:
+    """Return the mean cosine of rows of length 1, or the correlation of two single columns."""
+    return float((a * b).sum() / (np.linalg.norm(a) * np.linalg.norm(b) or 1))

@@ -21,9 +21,9 @@ class Variant(NamedTuple):
 
 # Stored models hold the network itself, so a better one may take over a name.
 VARIANTS = {
-    "mobilenet": Variant("large", 160, 2272),
-    "mobilenet-fast": Variant("small", 160, 1504),
-    "mobilenet-fine": Variant("large", 224, 2272),
+    "mobilenet": Variant("large", 160, 2704),
+    "mobilenet-fast": Variant("small", 160, 1744),
+    "mobilenet-fine": Variant("large", 224, 2704),
 }
 
 _LOADING = threading.Lock()

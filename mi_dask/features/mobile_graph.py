@@ -36,7 +36,7 @@ _ARCHITECTURES = {
     ),
 }
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-_EARLIER_WEIGHT = 0.8  # of each earlier layer, against the last one's 1
+_TEXTURE_WEIGHT = 0.4  # of the earliest layer, against the others' 1
 
 
 def fetch_weights(size: str) -> dict[str, Array]:
@@ -54,29 +54,35 @@ def fetch_weights(size: str) -> dict[str, Array]:
 def write_graph(weights: dict[str, Array], size: str, side: int) -> bytes:
     """Return a graph that maps sRGB `pixels` (1, 3, side, side) to one row of length 1.
 
-    The row joins three layers. The last before the classifier tells what is shown. The upper and
-    lower half of the last bottleneck tell where, and are alike in a mirror image. The channel means
-    of an earlier block tell one object from another of its kind.
+    The row joins four layers. The last before the classifier tells what is shown, and the quarters
+    of the last bottleneck tell where. The channel means of two earlier layers tell textures apart,
+    and one object from another of its kind.
     """
     graph, architecture = _Graph(weights), _ARCHITECTURES[size]
     maps = graph.add("Div", graph.add("Sub", "pixels", _MEAN), _DEVIATION)
     maps = graph.add("HardSwish", graph.convolve(maps, "conv_stem", "bn1", stride=2))
     blocks = sorted({tuple(name.split(".")[1:3]) for name in weights if name.startswith("blocks")})
     for stage, members in groupby(blocks[:-1], key=lambda block: int(block[0])):
+        textures = maps  # which ends as the last stage's input
         activation = "HardSwish" if stage >= architecture.first_swish else "Relu"
         for _, number in members:
             stride = 2 if number == "0" and stage in architecture.halving else 1
             maps = graph.bottleneck(maps, f"blocks.{stage}.{number}", activation, stride)
 
     cells, last = side // 32, "blocks." + ".".join(blocks[-1])
-    halves = graph.add(
-        "AveragePool", maps, kernel_shape=[(cells + 1) // 2, cells], strides=[cells // 2, 1]
-    )
+    window = {"kernel_shape": [(cells + 1) // 2] * 2, "strides": [cells // 2] * 2}
+    quarters = graph.add("AveragePool", maps, **window)
     maps = graph.add("HardSwish", graph.convolve(maps, f"{last}.conv", f"{last}.bn1"))
     head = graph.add("HardSwish", graph.convolve(graph.add("GlobalAveragePool", maps), "conv_head"))
-    earlier = halves, graph.means[f"blocks.{architecture.halving[-1]}.0"]
-    parts = [graph.add("Mul", graph.unit(one), np.array(_EARLIER_WEIGHT)) for one in earlier]
-    return graph.serialize(side, graph.unit(graph.add("Concat", graph.unit(head), *parts, axis=1)))
+    layers = (
+        head,
+        quarters,
+        graph.means[f"blocks.{stage}.0"],
+        graph.add("GlobalAveragePool", textures),
+    )
+    *parts, earliest = map(graph.unit, layers)
+    parts.append(graph.add("Mul", earliest, np.array(_TEXTURE_WEIGHT)))
+    return graph.serialize(side, graph.unit(graph.add("Concat", *parts, axis=1)))
 
 
 class _Graph:

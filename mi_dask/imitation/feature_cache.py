@@ -33,7 +33,7 @@ from mi_dask.store.rows import load, save
 
 _KEYS = "keys.json"
 _BATCH = 128
-_RECIPE = "recipe"
+_RECIPE = "recipe"  # a record, beside the segments
 
 _recipes: dict[str, Recipe] = {}  # of the caches that this process has proved fit to fill
 

@@ -77,7 +77,7 @@ class FeatureProvider:
         self._contents = {name: _content(run, array) for name, array in arrays.items()}
         # A stored model's recipes are stamped, and keep the range that they have.
         if unset := {name: r for name, r in recipes.items() if not (r.data_range or r.stamp)}:
-            shared = (find_shared_range(run, collection.files or ()) or ())[:2]
+            shared = tuple(map(float, (find_shared_range(run, collection.files or ()) or ())[:2]))
             recipes |= {name: replace(r, shared_range=shared) for name, r in unset.items()}
         self._caches = {name: feature_cache.open_cache(run, r) for name, r in recipes.items()}
         self._keys = feature_cache.keys_of(run, collection.files or ()) if recipes else []

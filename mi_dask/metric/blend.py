@@ -33,11 +33,12 @@ from mi_dask.neighbors.exact import nearest
 from mi_dask.numeric import Array, principal_axes
 
 _NARROWEST = 256  # columns, from which features that are no histograms count as a network's
-WIDEST, _REDUCED = 2560, 2048  # wider features are reduced by PCA
+WIDEST, _REDUCED = 3000, 2048  # wider features are reduced by PCA
 _NEIGHBORS = 5
 _RIDGE = 0.002  # of the target's total variance
 _KERNEL_RIDGES = (0.1, 1.0)
-_LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 0.9
+_LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
+_NARROWED_FROM = 0.2  # the source's weight; below it, the linear part must keep every detail
 _LEADING, _FOLDED = 256, 256  # coordinates of a point's linear part
 
 
@@ -106,10 +107,10 @@ def select_blend(
     )
 
 
-def narrowed(metric: Metric, seed: int) -> Metric:
-    """Return the metric with its later directions folded together by a random projection."""
+def narrowed(metric: Metric, source_weight: float, seed: int) -> Metric:
+    """Return a blend's linear metric, with its later directions folded by a random projection."""
     leading, later = np.split(metric.components, [_LEADING], axis=1)
-    if later.shape[1] <= _FOLDED:
+    if later.shape[1] <= _FOLDED or source_weight < _NARROWED_FROM:
         return metric
     random = np.random.default_rng(seed).standard_normal((later.shape[1], _FOLDED), np.float32)
     return replace(metric, components=np.hstack([leading, later @ random / _FOLDED**0.5]))
@@ -152,7 +153,7 @@ class _Trial:
         score(linear, metric.embed(target[held]))
         if not weights:
             return
-        points = narrowed(metric, self._options.seed).embed(target)
+        points = narrowed(metric, weights[0], self._options.seed).embed(target)
         directions = directions_of(self._centred)
         indexed = nearest(self._source[held], self._source[known], VALIDATED_NEIGHBORS).indices
         for ridge in _KERNEL_RIDGES:

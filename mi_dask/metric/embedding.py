@@ -14,7 +14,7 @@ _KERNEL_BATCH = 4096
 # Columns whose deviations differ by a larger factor were not meant to be compared.
 _LARGEST_DEVIATION_RATIO = 1e3
 _LANDMARKS = 1000
-_SAME_ROW = 2e-5  # of the bandwidth: rounding, and not another image
+_SAME_ROW = 1e-4  # of the bandwidth: rounding, and not another image
 
 
 @dataclass(frozen=True)

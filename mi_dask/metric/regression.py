@@ -10,6 +10,7 @@ from mi_dask.numeric import Array, gram, principal_axes, spans_of, unit_rows
 MOST_LANDMARKS = 5000
 
 _WIDEST_SOURCE, _REDUCED_SOURCE = 1536, 512  # the models that read text are narrower
+_BANDWIDTH = 0.5  # of the points' total variance; a wider kernel blurs categories
 _BATCH = 2000
 _JITTER = 1e-6  # keeps the equations solvable when two landmarks are the same
 
@@ -30,7 +31,7 @@ def fit_regression(points: Array, source: Array, ridge: float, seed: int) -> Ker
     """
     points = points.astype(np.float32)
     drawn = np.sort(np.random.default_rng(seed).permutation(len(points))[:MOST_LANDMARKS])
-    landmarks, bandwidth = points[drawn], 2 * spread_of(points) ** 2
+    landmarks, bandwidth = points[drawn], _BANDWIDTH * spread_of(points) ** 2
     kernel = similarities(landmarks, landmarks, bandwidth)
     if len(landmarks) == len(points):
         left, right = kernel, source

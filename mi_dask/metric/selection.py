@@ -108,7 +108,7 @@ def fit_linear(target: Array, teacher: Teacher, choice: Choice) -> Metric:
 def linear_metric(scatter: Array, choice: Choice, seed: int) -> Metric:
     """Return the chosen linear metric of a (2, width, width) scatter."""
     metric = solve(scatter, choice.scaling, choice.ridge)
-    return blend.narrowed(metric, seed) if choice.source_weight else metric
+    return blend.narrowed(metric, choice.source_weight, seed) if choice.source_weight else metric
 
 
 def fit_kernel(points: Array, teacher: Teacher, choice: Choice, options: Options) -> KernelLayer:

@@ -1,4 +1,4 @@
-"""Cheap features from JPEG files, beside scikit-image's and beside ResNet-50, on one core."""
+"""Cheap features, beside scikit-image's and beside ResNet-50, on one core."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,12 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
 from measuring import Bench, Row, one_core, side_by_side
 from skimage import color, feature, io, transform
 
 from mi_dask.features.catalogue import SETS, Recipe
+from mi_dask.features.deep import RESNET
+from mi_dask.features.mobile import VARIANTS
+from mi_dask.features.picture import Picture
 from mi_dask.inputs.listing import list_images
-from mi_dask.inputs.pictures import extract
+from mi_dask.inputs.pictures import extract, read_picture
 
 IMAGES = 60
 
@@ -33,6 +37,31 @@ def rows(bench: Bench) -> Iterator[Row]:
             partial(own, SETS["rich"]), partial(own, ["resnet50"]), repeats=3
         )
         yield Row("`rich` of a JPEG file", ours / IMAGES, "ResNet-50", theirs / IMAGES)
+        yield from _decoding_aside([read_picture(file).pixels for file in files])
+
+
+def _decoding_aside(pixels: Sequence[np.ndarray]) -> Iterator[Row]:
+    """Time each feature from decoded pixels, and ResNet-50 also in its quickest plain form."""
+
+    def compute(recipes: Sequence[Recipe]) -> None:
+        pictures = list(map(Picture, pixels))
+        for recipe in recipes:
+            recipe.extract(pictures)
+
+    names = [*VARIANTS, "rich", "resnet50", "dinov2-small"]
+    sets = [[Recipe(part).completed() for part in SETS.get(name, [name])] for name in names]
+    resnet = transformers.AutoModel.from_pretrained(RESNET).eval()
+    batch = torch.rand(12, 3, 224, 224).to(memory_format=torch.channels_last)
+    resnet.to(memory_format=torch.channels_last)
+
+    def batched() -> None:
+        with torch.inference_mode():
+            resnet(batch)
+
+    *times, quickest = side_by_side(*(partial(compute, one) for one in sets), batched, repeats=3)
+    peer = min(quickest / len(batch), times[names.index("resnet50")] / len(pixels))
+    for name, seconds in zip(names, times, strict=True):
+        yield Row(f"`{name}`, decoding aside", seconds / len(pixels), "ResNet-50 in torch", peer)
 
 
 def _by_skimage(path: Path) -> np.ndarray:

@@ -7,7 +7,7 @@ from measuring import Bench, Row, command, side_by_side
 
 def rows(bench: Bench) -> Iterator[Row]:
     images, run = bench.data / "collections/ukbench", bench.folder / "index"
-    command("imitate", images, "--source=hog", f"--out={run}")
+    command("imitate", images, f"--out={run}")
     image = next(images.glob("*.jpg"))
     commands = {
         "`--help`": lambda: command("--help"),

@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import label_agreement, two_views
 
+from mi_dask.metric.choice import Choice
 from mi_dask import InputError, MetricImitation
 
 LEARNERS = [
@@ -59,7 +60,7 @@ def test_the_best_held_out_candidate_is_used_and_given_settings_are_kept():
     target, source, _ = two_views()
     learner = MetricImitation(n_neighbors=7).fit(target, source)
     assert {choice.neighbors for choice in learner.scores_} == {7}
-    chosen = learner.n_neighbors_, learner.scaling_, learner.ridge_, None, None
+    chosen = Choice(learner.n_neighbors_, learner.scaling_, learner.ridge_)
     assert learner.scores_[chosen] == pytest.approx(max(learner.scores_.values()), abs=0.011)
     assert learner.scores_[chosen] > min(learner.scores_.values()) + 0.05
 

@@ -41,7 +41,7 @@ def test_an_image_that_changes_after_it_was_keyed_is_not_cached(run, images, tmp
     Image.new("L", (9, 9)).save(tmp_path / "images/1.png")
     with pytest.raises(InputError, match=r"1\.png changed during the run"):
         provider.prepare((features, ROWS[:1]))
-    assert not list(run.folder.glob("stages/features/*/*"))
+    assert not list(run.folder.glob("stages/features/*/*/keys.json"))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_features_are_extracted_again_just_when_their_code_changes(run, images, 
 def test_a_worker_with_other_libraries_fills_no_cache(run, images, monkeypatch):
     here = replace(run, tasks=Tasks(None, Progress()))
     provider = FeatureProvider(here, images, features := parse_features(["colour"]), [])
-    monkeypatch.setattr(feature_cache, "_checked", set())
+    monkeypatch.setattr(feature_cache, "_recipes", {})
     monkeypatch.setattr(feature_cache, "code_digest", lambda *_, **__: "other")
     with pytest.raises(mi_dask.RunError, match="other weights or libraries"):
         provider.prepare((features, ROWS))

@@ -155,7 +155,7 @@ def test_an_unplugged_folder_costs_neither_the_index_nor_its_features(client, tm
     with pytest.raises(InputError, match=r"1 of 6 images, such as kind1/001\.png"):
         extract()
     assert extract(overwrite=True)["images"] == 5
-    assert len(list(tmp_path.glob("run/stages/features/*/*"))) == 5
+    assert len(list(tmp_path.glob("run/stages/features/*/*/keys.json"))) == 5
 
 
 def test_a_ranker_is_kept(toured, aged, tmp_path):

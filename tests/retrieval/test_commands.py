@@ -162,7 +162,7 @@ def test_a_features_run_is_refused_for_an_image_that_was_edited_since(client, tm
         imitate(client, images=moved, **options)
 
 
-@pytest.mark.parametrize("points", [np.ones((1, 2, 3)), np.ones(999), [[np.nan]]])
+@pytest.mark.parametrize("points", [np.ones((2, 3)), np.ones(999), [[np.nan]]])
 def test_an_index_refuses_what_is_no_point(indexed, points):
     index = mi_dask.ImageIndex(indexed[1])
     assert index.search(index.points_of([7])[0], top=1)[0].tolist() == [[7]]
@@ -225,7 +225,7 @@ def test_mistakes_are_refused_before_any_work(arrays, indexed, tmp_path):
     for options, message in [
         ({"images": indexed[0], "target": arrays["target"]}, "500 rows, and images has 91"),
         ({"images": indexed[0], "target": "lpb"}, "Did you mean 'lbp'"),
-        ({"target": arrays["target"]}, "resnet50 is computed from images"),
+        ({"target": arrays["target"]}, "dinov2-small is computed from images"),
         ({}, "IMAGES is required"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -98,8 +98,8 @@ def select_blend(
         return Selection(best(linear, unlearned), shown)
     ridge = max(cosines, key=cosines.__getitem__)
     kernel = best(*(kernel._replace(kernel_ridge=ridge, source_weight=one) for one in weights))
-    is_better = np.mean(trial.gains[ridge]) > 0 and len(target) <= MOST_LANDMARKS
-    complete = kernel._replace(source_rows=bool(is_whole and is_better))
+    is_good = np.mean(trial.gains[ridge]) > -margin and len(target) <= MOST_LANDMARKS
+    complete = kernel._replace(source_rows=bool(is_whole and is_good))
     shown[complete] = scores[kernel]
     chosen = kernel if method else best(kernel, linear, unlearned)
     return (

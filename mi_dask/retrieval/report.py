@@ -31,7 +31,7 @@ def index_sections(details: dict[str, Any]) -> list[Section]:
     if metric and metric["choice"].get("source_rows"):
         text += (
             f" The {details['sample']:,} images that the source saw are indexed by its own "
-            "embeddings, which measured better. The target maps all others into that space."
+            "embeddings. The target maps all others into that space."
         )
     text += " It can be searched by text." * details["reads_text"]
     if not metric:

@@ -51,7 +51,9 @@ def last_layer_by_torch(weights, pixels, strides, swish_from):
 
     def layer(x, conv, norm=None, stride=1):
         kernel, bias = w[f"{conv}.weight"], w.get(f"{conv}.bias")
-        x = F.conv2d(x, kernel, bias, stride, kernel.shape[2] // 2, 1, x.shape[1] // kernel.shape[1])
+        x = F.conv2d(
+            x, kernel, bias, stride, kernel.shape[2] // 2, 1, x.shape[1] // kernel.shape[1]
+        )
         parts = ("running_mean", "running_var", "weight", "bias")
         return F.batch_norm(x, *(w[f"{norm}.{part}"] for part in parts)) if norm else x
 
@@ -65,7 +67,11 @@ def last_layer_by_torch(weights, pixels, strides, swish_from):
         if f"{b}.se.conv_reduce.bias" in w:
             gate = F.relu(layer(y.mean((2, 3), keepdim=True), f"{b}.se.conv_reduce"))
             y = y * F.hardsigmoid(layer(gate, f"{b}.se.conv_expand"))
-        y = layer(y, f"{b}.conv_pwl", f"{b}.bn3") if number else layer(y, f"{b}.conv_pw", f"{b}.bn2")
+        y = (
+            layer(y, f"{b}.conv_pwl", f"{b}.bn3")
+            if number
+            else layer(y, f"{b}.conv_pw", f"{b}.bn2")
+        )
         x = x + y if x.shape == y.shape else y
     x = F.hardswish(layer(x, f"{last}.conv", f"{last}.bn1")).mean((2, 3), keepdim=True)
     return F.hardswish(layer(x, "conv_head")).numpy().ravel()

@@ -7,8 +7,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import label_agreement, two_views
 
-from mi_dask.metric.choice import Choice
 from mi_dask import InputError, MetricImitation
+from mi_dask.metric.choice import Choice
 
 LEARNERS = [
     MetricImitation(),

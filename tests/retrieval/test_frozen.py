@@ -121,7 +121,10 @@ def test_a_whole_sample_is_indexed_by_the_sources_own_rows(client, tmp_path):
     rng = np.random.default_rng(0)
     source = rng.normal(size=(8, 20))[np.arange(160) % 8] + rng.normal(size=(160, 20))
     np.save(tmp_path / "dear.npy", source)
-    np.save(tmp_path / "cheap.npy", source @ rng.normal(size=(20, 260)) / 9 + rng.normal(size=(160, 260)))
+    np.save(
+        tmp_path / "cheap.npy",
+        source @ rng.normal(size=(20, 260)) / 9 + rng.normal(size=(160, 260)),
+    )
     sides = {"target": tmp_path / "cheap.npy", "source": tmp_path / "dear.npy"}
     source /= np.linalg.norm(source, axis=1, keepdims=True)
     for sample, is_exact in ((5000, True), (120, False)):
@@ -140,7 +143,16 @@ def test_paths_pixels_and_pillow_images_are_one_query(learned):
     index, path = ImageIndex(learned / "run"), learned / "images/kind1/004.png"
     pixels = np.asarray(image := Image.open(path).convert("RGB"))
     opaque = np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
-    for query in (path, str(path), image, pixels, pixels / 255, pixels[None], opaque, [path, image]):
+    for query in (
+        path,
+        str(path),
+        image,
+        pixels,
+        pixels / 255,
+        pixels[None],
+        opaque,
+        [path, image],
+    ):
         rows, distances = index.search(query, top=1)
         assert {index.names[row] for row in rows[:, 0]} == {"kind1/004.png"}
         assert distances.max() < 0.02

@@ -30,7 +30,8 @@ from .settings.ranking import (
     RankSettings as RankSettings,
 )
 from .settings.runs import CancelSettings as CancelSettings, StatusSettings as StatusSettings
-from .settings.sr import SrSettings as SrSettings, UpscaleSettings as UpscaleSettings
+from .settings.sr import SrSettings as SrSettings
+from .settings.upscale import UpscaleSettings as UpscaleSettings
 from .superres.sr import sr as sr
 from .superres.upscale import upscale as upscale
 from .superres.upscaler import Upscaler as Upscaler

@@ -1,24 +1,19 @@
-"""The settings of `sr` and `upscale`."""
+"""The settings of `sr`."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from mi_dask.settings.common import MetricSettings
 from mi_dask.settings.fields import (
     METHOD_LIST,
-    AsPath,
     Count,
     Images,
     Shown,
-    one_of,
     range_within,
     some_of,
 )
-from mi_dask.settings.runs import ImageSettings, ModelSettings
-
-Quality = Literal["fast", "good", "best"]
-Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp"]
+from mi_dask.settings.runs import ModelSettings
 
 Range = tuple[float, float] | None
 
@@ -114,35 +109,3 @@ class SrSettings(MetricSettings, ModelSettings):
     def learned(self) -> list[str]:
         """The methods that need training."""
         return [method for method in self.method if METHODS[method].is_learned]
-
-
-class UpscaleSettings(ImageSettings):
-    """Enlarge images, keeping their names, formats, depth and metadata.
-
-    Example: mi-dask upscale photos --out large --scale 3
-    """
-
-    command = "upscale"
-    arguments = ("images",)
-    seed: ClassVar[int] = 0  # type: ignore[misc]  # no option: nothing here is random
-
-    images: Annotated[Images, Field(min_length=1)]
-
-    out: Annotated[str, AsPath, Shown("FOLDER", is_path=True)]
-    """The folder or URL for the enlarged images."""
-
-    scale: Annotated[int | None, Field(ge=2, le=4), Shown("2|3|4")] = None
-    """How many times to enlarge. By default the model's scale, or 2."""
-
-    quality: Annotated[Quality | None, one_of("quality", Quality)] = None
-    """Fast is one layer, good the cascade, and best its mean over 8 orientations. By default good,
-    or the nearest that the model has."""
-
-    model: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
-    """A run of `mi-dask sr`. By default a model of photographs, trained on first use."""
-
-    format: Annotated[Format | None, one_of("format", Format)] = None
-    """The format of the outputs. By default, that of each input."""
-
-    workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
-    """Threads on this machine. By default one per core."""

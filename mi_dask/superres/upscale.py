@@ -12,7 +12,8 @@ from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
-from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, UpscaleSettings
+from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES
+from mi_dask.settings.upscale import UpscaleSettings
 from mi_dask.store import storage
 from mi_dask.store.runs import RUN_SUBFOLDER
 from mi_dask.superres.built_in import built_in_model, find_built_in

@@ -1,4 +1,4 @@
-"""Indexes that learn nothing: without a source, with another run's model, or after adding images."""
+"""Indexes that learn nothing, the ways to query one, and its export."""
 
 import shutil
 
@@ -200,6 +200,6 @@ def test_an_export_holds_each_images_point_and_replaces_nothing_unasked(learned,
 def test_an_export_never_replaces_a_folder_of_other_files(learned, tmp_path):
     zarr.create_group(tmp_path / "mine.zarr")
     for name, message in (("mine.zarr", "other files"), ("out.csv", "must end in")):
+        options = {"run": learned / "run", "file": tmp_path / name, "overwrite": True}
         with pytest.raises(InputError, match=message):
-            options = {"run": learned / "run", "file": tmp_path / name, "overwrite": True}
             mi_dask.export(mi_dask.ExportSettings(**options))

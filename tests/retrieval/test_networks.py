@@ -31,7 +31,8 @@ def photos(tmp_path_factory):
 def test_the_default_model_finds_edited_copies_offline_and_without_torch(client, photos, tmp_path):
     mi_dask.imitate(mi_dask.ImitateSettings(images=photos / "whole", out=tmp_path / "run"), client)
     code = (
-        "import sys, mi_dask as m; s = m.SearchSettings(run=sys.argv[1], images=sys.argv[2], top=1);"
+        "import sys, mi_dask as m;"
+        "s = m.SearchSettings(run=sys.argv[1], images=sys.argv[2], top=1);"
         "assert [q == i for q, _, i, _ in m.search(s).rows] == [True] * 4;"
         "assert not {'torch', 'huggingface_hub', 'onnx', 'distributed'} & set(sys.modules)"
     )

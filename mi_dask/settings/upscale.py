@@ -1,0 +1,43 @@
+"""The settings of `upscale`."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from mi_dask.settings.fields import AsPath, Images, Shown, one_of
+from mi_dask.settings.runs import ImageSettings
+
+Quality = Literal["fast", "good", "best"]
+Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp"]
+
+
+class UpscaleSettings(ImageSettings):
+    """Enlarge images, keeping their names, formats, depth and metadata.
+
+    Example: mi-dask upscale photos --out large --scale 3
+    """
+
+    command = "upscale"
+    arguments = ("images",)
+    seed: ClassVar[int] = 0  # type: ignore[misc]  # no option: nothing here is random
+
+    images: Annotated[Images, Field(min_length=1)]
+
+    out: Annotated[str, AsPath, Shown("FOLDER", is_path=True)]
+    """The folder or URL for the enlarged images."""
+
+    scale: Annotated[int | None, Field(ge=2, le=4), Shown("2|3|4")] = None
+    """How many times to enlarge. By default the model's scale, or 2."""
+
+    quality: Annotated[Quality | None, one_of("quality", Quality)] = None
+    """Fast is one layer, good the cascade, and best its mean over 8 orientations. By default good,
+    or the nearest that the model has."""
+
+    model: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
+    """A run of `mi-dask sr`. By default a model of photographs, trained on first use."""
+
+    format: Annotated[Format | None, one_of("format", Format)] = None
+    """The format of the outputs. By default, that of each input."""
+
+    workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
+    """Threads on this machine. By default one per core."""

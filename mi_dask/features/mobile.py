@@ -1,13 +1,12 @@
 """Features from a small pretrained network, which onnxruntime runs without torch."""
 
-import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mi_dask.errors import InputError
 from mi_dask.features.picture import Picture
+from mi_dask.networks.session import open_session
 from mi_dask.numeric import Array, compiled, packed
 
 
@@ -26,9 +25,6 @@ VARIANTS = {
     "mobilenet-fine": Variant("large", 224, 2704),
 }
 
-_LOADING = threading.Lock()
-_SESSIONS: dict[str, Any] = {}
-
 
 def fetch_graph(name: str) -> Array:
     """Return the bytes of a variant's ONNX graph."""
@@ -41,26 +37,11 @@ def fetch_graph(name: str) -> Array:
 
 def features_of(pictures: Sequence[Picture], graph: Array, digest: str) -> Array:
     """Return (pictures, width) features, given the bytes of an ONNX `graph` and their `digest`."""
-    session = _session(graph, digest)
+    session = open_session(graph.data, digest)
     side = session.get_inputs()[0].shape[-1]
     # Batches gain little on one core, and would make a row's rounding depend on its batch.
     inputs = ({"pixels": _planes(packed(picture.pixels), side)} for picture in pictures)
     return np.concatenate([session.run(None, one)[0] for one in inputs])
-
-
-def _session(graph: Array, digest: str) -> Any:
-    import onnxruntime
-
-    with _LOADING:
-        if digest not in _SESSIONS:
-            # Every tensor that lies in another file has this key, and ours never do.
-            if b"location" in (content := graph.tobytes()):
-                raise InputError("the model's network refers to other files, so it is not loaded.")
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = 1  # Dask does the threading
-            providers = ["CPUExecutionProvider"]
-            _SESSIONS[digest] = onnxruntime.InferenceSession(content, options, providers)
-        return _SESSIONS[digest]
 
 
 def _planes(pixels: Array, side: int) -> Array:

@@ -1,14 +1,14 @@
 """Writing MobileNetV3 (Howard et al. 2019) as an ONNX graph, straight from timm's weights."""
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 from mi_dask.errors import InputError
+from mi_dask.networks.graph import INPUT, Graph
 from mi_dask.numeric import Array
 
 
@@ -59,7 +59,7 @@ def write_graph(weights: dict[str, Array], size: str, side: int) -> bytes:
     and one object from another of its kind.
     """
     graph, architecture = _Graph(weights), _ARCHITECTURES[size]
-    maps = graph.add("Div", graph.add("Sub", "pixels", _MEAN), _DEVIATION)
+    maps = graph.add("Div", graph.add("Sub", INPUT, _MEAN), _DEVIATION)
     maps = graph.add("HardSwish", graph.convolve(maps, "conv_stem", "bn1", stride=2))
     blocks = sorted({tuple(name.split(".")[1:3]) for name in weights if name.startswith("blocks")})
     for stage, members in groupby(blocks[:-1], key=lambda block: int(block[0])):
@@ -82,23 +82,17 @@ def write_graph(weights: dict[str, Array], size: str, side: int) -> bytes:
     )
     *parts, earliest = map(graph.unit, layers)
     parts.append(graph.add("Mul", earliest, np.array(_TEXTURE_WEIGHT)))
-    return graph.serialize(side, graph.unit(graph.add("Concat", *parts, axis=1)))
+    graph.unit(graph.add("Concat", *parts, axis=1))
+    return graph.serialize("mobilenet", [1, 3, side, side], [1, "width"])
 
 
-class _Graph:
-    """A graph collects nodes. Each method adds some, and returns the name of their output."""
+class _Graph(Graph):
+    """Each of these methods adds some nodes, and returns the name of their output."""
 
     def __init__(self, weights: dict[str, Array]) -> None:
+        super().__init__()
         self._weights = weights
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
         self.means: dict[str, str] = {}  # what each block's squeeze-and-excitation pools
-
-    def add(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
-        names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
-        output = f"value{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
 
     def unit(self, maps: str) -> str:
         return self.add("LpNormalization", self.add("Flatten", maps), axis=1)
@@ -135,15 +129,3 @@ class _Graph:
         first, last = (self._weights[f"{block}.{layers[end]}.weight"] for end in (0, -1))
         keeps_shape = stride == 1 and len(last) == (first.shape[1] if expands else len(first))
         return self.add("Add", inputs, maps) if keeps_shape else maps
-
-    def serialize(self, side: int, output: str) -> bytes:
-        pixels = helper.make_tensor_value_info("pixels", TensorProto.FLOAT, [1, 3, side, side])
-        row = helper.make_tensor_value_info(output, TensorProto.FLOAT, [1, "width"])
-        graph = helper.make_graph(self._nodes, "mobilenet", [pixels], [row], self._constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        return bytes(model.SerializeToString())
-
-    def _constant(self, values: Array) -> str:
-        name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(values.astype(np.float32), name))
-        return name

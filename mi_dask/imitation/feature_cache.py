@@ -220,7 +220,7 @@ def _folder_name(recipe: Recipe) -> str:
         modules.append(function.partition(":")[0])
     # Installing one extra must not cost the features that do without it.
     unused = ("torch", "transformers") * (not recipe.is_deep) + ("dlib",) * (not recipe.detector)
-    unused += ("onnxruntime",) * (not recipe.is_mobile)
+    unused += ("mi_dask.networks.session",) * (not recipe.is_mobile)
     unused += ("mi_dask.features.mobile_graph",)  # whose whole result is in the recipe
     code = code_digest(*modules, apart_from=unused)
     return f"{_short_name(recipe)}-{identify(recipe)}.{code}"

@@ -60,6 +60,13 @@ class Tasks:
         self.progress.start(label, len(items))
         return self._run(label, function, items, None, costs)
 
+    def chain(
+        self, label: str, function: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """Run a task for each item, but only after the one before it has ended."""
+        self.progress.start(label, len(items))
+        return [self._run(label, function, [item], None)[0] for item in items]
+
     def fold(
         self,
         label: str,

@@ -1,6 +1,6 @@
 """The settings of `sr`."""
 
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -10,11 +10,13 @@ from mi_dask.settings.fields import (
     Count,
     Images,
     Shown,
+    one_of,
     range_within,
     some_of,
 )
 from mi_dask.settings.runs import ModelSettings
 
+NetworkSize = Literal["medium", "small", "large"]
 Range = tuple[float, float] | None
 
 SCALES, DEFAULT_SCALE = (2, 3, 4), 2
@@ -29,10 +31,11 @@ class SrMethod(NamedTuple):
     regressors: bool = False  # JOR's regressors, which the nearest patches elect
     layers: int = 0  # the first so many layers of the cascade
     ensemble: bool = False  # whether it averages over flips and rotations
+    network: bool = False  # a convolutional network
 
     @property
     def is_learned(self) -> bool:
-        return self.searches or self.layers > 0
+        return self.searches or self.layers > 0 or self.network
 
 
 # From the worst to the best.
@@ -45,6 +48,7 @@ METHODS = {
     "anchored": SrMethod(layers=1),
     "cascade": SrMethod(layers=5),
     "ensemble": SrMethod(layers=5, ensemble=True),
+    "network": SrMethod(network=True),
 }
 
 
@@ -65,16 +69,20 @@ class SrSettings(MetricSettings, ModelSettings):
     scale: Annotated[int, Field(ge=2, le=4), Shown("2|3|4")] = 3
     """How many times to enlarge."""
 
-    patches: Annotated[Count, Field(ge=100, le=2**31 - 1)] = 500_000
-    """Training patches, such as 5e6 or 5M."""
+    patches: Annotated[Count, Field(ge=100, le=10**11)] = 500_000
+    """Training patches, such as 5e6 or 5M. For a network, the small pixels that it is shown; give
+    it 4e7 or more."""
 
     method: Annotated[tuple[str, ...], some_of("method", METHODS), METHOD_LIST] = (
         "bicubic",
         "jor",
         "jor-mi",
     )
-    """Any of bicubic, neighbors, neighbors-mi, jor, jor-mi, anchored, cascade and ensemble. For
-    `mi-dask upscale`, take cascade."""
+    """Any of bicubic, neighbors, neighbors-mi, jor, jor-mi, anchored, cascade, ensemble and
+    network. For `mi-dask upscale`, take network, which needs the deep extra, or cascade."""
+
+    network: Annotated[NetworkSize, one_of("size", NetworkSize)] = "medium"
+    """The size of the network. A larger one is sharper after long training, and slower to apply."""
 
     blur: Annotated[Range, range_within(0, 4), Shown("SIGMA")] = None
     """Learn to undo a Gaussian blur of this sigma, in low-resolution pixels; or a range, such as
@@ -103,6 +111,10 @@ class SrSettings(MetricSettings, ModelSettings):
             raise ValueError(
                 "recorded pairs are used as they are. Drop --blur, --noise and --jpeg."
             )
+        if self.patches >= 2**31 and self.learned != ["network"]:
+            raise ValueError(f"--patches: only a network takes more than {2**31 - 1:,}.")
+        if self.network != "medium" and "network" not in self.method:
+            raise ValueError("--network needs --method network.")
         return self
 
     @property

@@ -1,4 +1,4 @@
-"""Storing and opening super-resolution models: indexes of examples, and a cascade's layers."""
+"""Storing and opening super-resolution models: indexes of examples, cascades and networks."""
 
 import threading
 from collections.abc import Sequence
@@ -6,13 +6,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+import numpy as np
 from upath import UPath
 
 from mi_dask.errors import DamagedError, InputError
 from mi_dask.metric.solve import Metric
 from mi_dask.neighbors.cells import CellIndex
+from mi_dask.networks.session import open_session
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import RangeRule, stored_rule
+from mi_dask.runtime.identity import content_digest
 from mi_dask.settings.sr import METHODS, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.store.holds import Hold
@@ -25,6 +28,8 @@ from mi_dask.superres.methods.cascade.layers import Cascade, Layer, Router
 from mi_dask.superres.methods.enlarging import Model
 from mi_dask.superres.methods.jor.examples import ExampleModel
 from mi_dask.superres.methods.jor.predictors import predictor_for
+from mi_dask.superres.methods.network.applying import GreyNetwork
+from mi_dask.superres.methods.network.layers import Layers
 from mi_dask.superres.methods.patches import FLAT, FeatureMap
 
 # The arrays that tasks write, in the order of the cells. The payload keeps its name on disk.
@@ -56,7 +61,9 @@ class StoredModel:
         hold = self.hold or Hold(())
         with ExitStack() as stack:
             places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
-            if not (method := METHODS[self.method]).searches:
+            if (method := METHODS[self.method]).network:
+                return load_network(places[0], self.scale)
+            if not method.searches:
                 return replace(load_cascade(self.scale, places), ensemble=method.ensemble)
             with reporting_damage(self.folders[0]):
                 rows = (hold.rows(self.folders[0], name) for name in (POINTS, PAYLOAD))
@@ -86,6 +93,31 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
     with reporting_damage(folder):
         rule = stored_rule(manifest.get("ranges", {}).get(known[0], "type"))
     return StoredModel(int(scale), str(known[0]), folders, tuple(manifest["methods"]), hold, rule)
+
+
+@dataclass(frozen=True)
+class _Network:
+    layers: Layers  # to train on from
+    graph: Array  # the bytes of the same in ONNX, to apply
+    reach: int
+
+
+def save_network(folder: UPath, layers: Layers) -> None:
+    from mi_dask.superres.methods.network.graph import reach_of, write_graph  # slow to import
+
+    graph = np.frombuffer(write_graph(layers), np.uint8)
+    save_record(folder, _Network(layers, graph, reach_of(layers)))
+
+
+def network_graph(folder: UPath) -> tuple[bytes, int]:
+    """Return a stored network's ONNX file and its reach."""
+    stored = load_record(folder, _Network)
+    return stored.graph.tobytes(), stored.reach
+
+
+def load_network(folder: UPath, scale: int) -> GreyNetwork:
+    graph, reach = network_graph(folder)
+    return GreyNetwork(open_session(graph, content_digest(graph)), scale, reach)
 
 
 def save_router(folder: UPath, router: Router) -> None:

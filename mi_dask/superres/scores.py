@@ -14,6 +14,7 @@ from mi_dask.numeric import Array
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import Facts, Run, Stage
+from mi_dask.settings.sr import METHODS
 from mi_dask.store.rows import load, save
 from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.dataset.pairs import pair_at
@@ -79,7 +80,9 @@ def _score(
 ) -> Scores:
     name, planes = list(split.tests.items())[number]
     scale, degradation = degradation.scale, degradation.typical()
-    margin = degradation.reach + _REACH + MARGIN * len(model)
+    stored = StoredModel(scale, method, tuple(stage.folder for stage in model))
+    reach = stored.load().reach if METHODS[method].network else MARGIN * len(model)
+    margin = degradation.reach + _REACH + reach
     margin += -margin % JPEG_BLOCK
     distinct = {plane.identity: plane for plane in sorted(planes, key=lambda p: p.identity)}
     shown = {plane.identity for plane in _shown(planes)}
@@ -94,7 +97,6 @@ def _score(
                 _Work(plane, shape, tile, folder / identity if tile is pictured else None)
                 for tile in tiles
             ]
-        stored = StoredModel(scale, method, tuple(stage.folder for stage in model))
         score = partial(_score_tile, stored, degradation)
         sums = {identity: np.zeros(5) for identity in distinct}
         for item, partial_sum in zip(

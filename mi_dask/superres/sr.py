@@ -17,6 +17,7 @@ from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.dataset.splits import Split, SrImages
 from mi_dask.superres.jor.training import search_steps
 from mi_dask.superres.methods.degradation import Degradation
+from mi_dask.superres.network.training import network_step
 from mi_dask.superres.overwrite import Training, before_training, before_work
 from mi_dask.superres.report import sr_sections
 from mi_dask.superres.scores import Scores, score_step
@@ -41,13 +42,18 @@ def sr(settings: SrSettings) -> Job[Report]:
     count = layer_count(settings.method)
     layers = layer_steps(planes, degradation, settings.patches, count, settings.seed)
     models |= served_by(layers)
+    if "network" in settings.method:
+        models["network"] = [network_step(planes, degradation, settings)]
+    network = models.get("network", [])
     published = Step(_publish, RUN, settings, images, planes, models, after=[checked])
     scores = [
         score_step(method, models[method], split, number, degradation)
         for number in range(len(images.tests) or 1)
         for method in settings.method
     ]
-    report = Step(_report, RUN, settings, planes, details, layers, scores, after=[published])
+    report = Step(
+        _report, RUN, settings, planes, details, layers, network, scores, after=[published]
+    )
     return Job(folder, images.folders, report)
 
 
@@ -90,9 +96,11 @@ def _report(
     planes: Sequence[Plane],
     searched: Facts | None,
     layers: Sequence[Stage],
+    network: Sequence[Stage],
     scores: Sequence[Scores],
 ) -> Report:
     details: Facts = (searched or {}) | {"layers": [stage.facts for stage in layers]}
+    details["network"] = network[0].facts if network else None
     if settings.learned:
         drawn = {"images": len({plane.digest for plane in planes}), "drawn": settings.patches}
         details["patches"] = drawn | details.get("patches", {})

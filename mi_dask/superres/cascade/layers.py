@@ -1,7 +1,7 @@
 """Training the layers of a cascade by adding up normal equations. No patch is ever stored."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
 from typing import TypeVar
@@ -16,10 +16,11 @@ from mi_dask.runtime.run import SCRATCH, Facts, Run, Stage
 from mi_dask.settings.sr import METHODS
 from mi_dask.simd import padded
 from mi_dask.store.rows import Layout, Rows
-from mi_dask.superres.cascade.sampler import PatchSampler
 from mi_dask.superres.dataset.lumas import Plane
+from mi_dask.superres.dataset.sampler import PatchSampler
 from mi_dask.superres.methods.cascade import fitting
 from mi_dask.superres.methods.cascade.canvas import block_size
+from mi_dask.superres.methods.cascade.layers import Cascade
 from mi_dask.superres.methods.degradation import Degradation
 from mi_dask.superres.model import (
     WEIGHTS,
@@ -35,6 +36,7 @@ ADDING_UP = "adding up patches"
 _PILOT, _SUMS, _STEP = range(3)
 _PILOT_PATCHES, _STEP_PATCHES = 600_000, 200_000
 _SOLVING_TASKS = 8
+_BATCH_CELLS = 400_000
 _BATCH_BYTES = 20e6  # for each large pixel of a small one
 
 _Layer = TypeVar("_Layer")
@@ -74,7 +76,7 @@ def served_by(layers: Sequence[_Layer]) -> dict[str, list[_Layer]]:
     return {
         name: list(layers[: method.layers])
         for name, method in METHODS.items()
-        if method.layers <= len(layers) and not method.searches
+        if method.layers <= len(layers) and not (method.searches or method.network)
     }
 
 
@@ -120,8 +122,24 @@ def _build(run: Run, sampler: PatchSampler, earlier: Sequence[UPath], folder: UP
     return {"leaves": leaves, "step": step}
 
 
+def training_batches(sampler: PatchSampler, earlier: Cascade) -> Iterator[fitting.TrainingBatch]:
+    """Yield the sampler's patches as the `earlier` layers leave them, some at a time."""
+    views, left = sampler.views(), sampler.patches
+    while left:
+        pairs, held = [], 0
+        while held < left and held < _BATCH_CELLS:
+            pairs.append(next(views))
+            held += pairs[-1][1].size
+        larges, smalls = zip(*pairs, strict=True)
+        canvas = earlier.canvas_of(smalls)
+        residuals = canvas.with_enlargements(larges).cells
+        residuals -= canvas.cells
+        yield fitting.TrainingBatch(canvas, residuals, canvas.starts()[:left])
+        left -= min(left, held)
+
+
 def _grow(work: _Work, pilot: PatchSampler, shape: tuple[int, int]) -> None:
-    batches = pilot.training_batches(load_cascade(work.scale, work.earlier))
+    batches = training_batches(pilot, load_cascade(work.scale, work.earlier))
     fraction = min(1, fitting.sample_size(shape) / pilot.patches)
     rng = random_stream(pilot.stream[0], "tree", len(work.earlier))
     config = fitting.layer_config(len(work.earlier))
@@ -130,7 +148,7 @@ def _grow(work: _Work, pilot: PatchSampler, shape: tuple[int, int]) -> None:
 
 def _add_up(work: _Work, part: tuple[PatchSampler, Rows]) -> None:
     sampler, sums = part
-    batches = sampler.training_batches(load_cascade(work.scale, work.earlier))
+    batches = training_batches(sampler, load_cascade(work.scale, work.earlier))
     sums.write(0, fitting.normal_equations(batches, load_router(work.folder), work.scale))
 
 
@@ -143,5 +161,5 @@ def _solve(shards: Sequence[Rows], weights: Rows, leaves_each: int, span: slice)
 
 
 def _try(work: _Work, trial: PatchSampler) -> float:
-    batches = trial.training_batches(load_cascade(work.scale, work.earlier))
+    batches = training_batches(trial, load_cascade(work.scale, work.earlier))
     return fitting.best_step(batches, load_layer(work.folder, work.scale, step=1))

@@ -17,10 +17,10 @@ from mi_dask.pixels.bands import Bands
 from mi_dask.superres.methods import tiles
 from mi_dask.superres.methods.cascade import fitting
 from mi_dask.superres.methods.cascade.layers import Cascade, Layer
-from mi_dask.superres.methods.cascade.warps import shear
 from mi_dask.superres.methods.enlarging import enlarge_picture
 from mi_dask.superres.methods.orientations import orient, unorient
 from mi_dask.superres.methods.resize import enlarge_bicubic, shrink
+from mi_dask.superres.methods.warps import shear
 
 
 def batch_of(model, seeds):

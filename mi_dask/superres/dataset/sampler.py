@@ -1,4 +1,4 @@
-"""Streaming training patches from the images, a few hundred thousand at a time."""
+"""Drawing random views of the training images, for the methods that store no patch."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,17 +13,14 @@ from mi_dask.runtime.identity import random_stream
 from mi_dask.store.rows import load
 from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.dataset.pairs import read_pair
-from mi_dask.superres.methods.cascade.fitting import TrainingBatch
-from mi_dask.superres.methods.cascade.layers import Cascade
-from mi_dask.superres.methods.cascade.warps import warp
 from mi_dask.superres.methods.degradation import Degradation
 from mi_dask.superres.methods.orientations import ORIENTATIONS, orient
 from mi_dask.superres.methods.tiles import even_spans
+from mi_dask.superres.methods.warps import warp
 
 _PIECE = 128  # small pixels a side, at most
 _SMALLEST = 12  # small pixels a side, before warping
 _PIECES_WANTED = 500  # few patches come from small crops, so that they still show many scenes
-_BATCH_CELLS = 400_000
 _PIECES_KEPT = 160
 _PATCHES_PER_PIXEL = 4  # beyond this, warps of the same images teach little that is new
 
@@ -76,21 +73,8 @@ class PatchSampler:
         needed = pieces[: np.searchsorted(reach, 3 * patches) + 1]
         return PatchSampler(needed, self.degradation, patches, side, stream)
 
-    def training_batches(self, earlier: Cascade) -> Iterator[TrainingBatch]:
-        views, left = self._views(), self.patches
-        while left:
-            pairs, held = [], 0
-            while held < left and held < _BATCH_CELLS:
-                pairs.append(next(views))
-                held += pairs[-1][1].size
-            larges, smalls = zip(*pairs, strict=True)
-            canvas = earlier.canvas_of(smalls)
-            residuals = canvas.with_enlargements(larges).cells
-            residuals -= canvas.cells
-            yield TrainingBatch(canvas, residuals, canvas.starts()[:left])
-            left -= min(left, held)
-
-    def _views(self) -> Iterator[tuple[Array, Array]]:
+    def views(self) -> Iterator[tuple[Array, Array]]:
+        """Yield (large, small) pairs without end: warped and degraded, or else as recorded."""
         rng = random_stream(self.stream[0], "views", *self.stream[1:])
         scale = self.degradation.scale
         read = lru_cache(_PIECES_KEPT)(lambda place: _read(self.pieces[place], scale))

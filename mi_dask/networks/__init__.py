@@ -1,0 +1,1 @@
+"""Writing and running ONNX graphs, for every network that is applied without torch."""

@@ -1,0 +1,1 @@
+"""A small convolutional network that adds detail to the bicubic enlargement."""

@@ -1,0 +1,1 @@
+"""Training a small convolutional network as a stage of `sr`."""

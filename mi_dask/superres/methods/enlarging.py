@@ -1,4 +1,4 @@
-"""Tiled enlargement of images of any sample type, by a model that knows only luma."""
+"""Tiled enlargement of images of any sample type, by a model of luma or of colours."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
@@ -18,7 +18,11 @@ _LARGEST_VALUE = 1e6  # times the range; the compiled loops square their values 
 
 
 class Model(Protocol):
-    """Every method of super-resolution provides this interface."""
+    """Every method of super-resolution provides this interface.
+
+    A model that restores colour also has `enlarge_rgb`, which is like `enlarge` but takes and
+    returns float32 of shape (height, width, 3).
+    """
 
     @property
     def scale(self) -> int: ...
@@ -111,14 +115,18 @@ def _above_black(samples: Array, extent: Range) -> Array:
 
 def _restore(model: Model, values: Array, extent: Range, dtype: np.dtype[Any]) -> Array:
     """Enlarge grey or RGB `values` from `_above_black`, and give them their unit again."""
-    if _is_narrow(dtype):
-        luma, detail = _enlarge_luma(model, values, extent.span)
+    white = extent.span if _is_narrow(dtype) else 1
+    if values.shape[2] == 3 and hasattr(model, "enlarge_rgb"):
+        large = model.enlarge_rgb(values / np.float32(white)) * np.float32(white)
+    elif _is_narrow(dtype):
+        luma, detail = _enlarge_luma(model, values, white)
         if extent.low:
             detail += np.float32(extent.low)
         return _paint(values, luma, detail, dtype)
-    large = _paint(values, *_enlarge_luma(model, values, 1), np.dtype(np.float32))
+    else:
+        large = _paint(values, *_enlarge_luma(model, values, white), np.dtype(np.float32))
     large = large.astype(np.result_type(dtype, np.float32), copy=False)
-    large *= extent.span
+    large *= extent.span / white
     large += extent.low
     return cast_samples(large, dtype)
 

@@ -20,6 +20,7 @@ NetworkSize = Literal["medium", "small", "large"]
 Range = tuple[float, float] | None
 
 SCALES, DEFAULT_SCALE = (2, 3, 4), 2
+DEGRADATIONS = ("blur", "noise", "jpeg", "binning", "photons")  # the options that make one
 QUALITIES = {"fast": "anchored", "good": "cascade", "best": "ensemble"}  # and their methods
 
 
@@ -66,8 +67,8 @@ class SrSettings(MetricSettings, ModelSettings):
     test: Images = ()
     """Images to score; repeat it for each set. By default, some held out of training."""
 
-    scale: Annotated[int, Field(ge=2, le=4), Shown("2|3|4")] = 3
-    """How many times to enlarge."""
+    scale: Annotated[int, Field(ge=1, le=4), Shown("1|2|3|4")] = 3
+    """How many times to enlarge. At 1, a network only removes noise, blur or JPEG blocks."""
 
     patches: Annotated[Count, Field(ge=100, le=10**11)] = 500_000
     """Training patches, such as 5e6 or 5M. For a network, the small pixels that it is shown; give
@@ -95,6 +96,14 @@ class SrSettings(MetricSettings, ModelSettings):
     jpeg: Annotated[Range, range_within(1, 100), Shown("QUALITY")] = None
     """Learn to enlarge JPEG files of this quality; or a range, such as 60-90."""
 
+    binning: bool = False
+    """Make each low-resolution pixel the mean of those that it covers, as a camera's binning does.
+    By default, images are downscaled by a bicubic filter."""
+
+    photons: Annotated[Range, range_within(1, 10**6), Shown("COUNT")] = None
+    """Learn to remove the shot noise of so many photons in a white low-resolution pixel; or a
+    range."""
+
     train_small: Images = ()
     """Recorded low-resolution versions of the training images, aligned and named alike."""
 
@@ -107,9 +116,19 @@ class SrSettings(MetricSettings, ModelSettings):
             raise ValueError("--train-small needs --train, with the large images.")
         if (self.train_small or self.test_small) and len(self.test_small) != len(self.test):
             raise ValueError("with recorded pairs, give one --test-small for each --test.")
-        if self.train_small and (self.blur or self.noise or self.jpeg):
+        if self.train_small and (given := [name for name in DEGRADATIONS if getattr(self, name)]):
+            raise ValueError(f"recorded pairs are used as they are. Drop --{given[0]}.")
+        return self
+
+    @model_validator(mode="after")
+    def _methods_fit(self) -> Self:
+        if self.scale == 1 and self.learned != ["network"]:
+            raise ValueError("--scale 1 needs --method network, alone or with bicubic.")
+        faults = self.blur, self.noise, self.jpeg, self.photons, self.train_small
+        if self.scale == 1 and not any(faults):
             raise ValueError(
-                "recorded pairs are used as they are. Drop --blur, --noise and --jpeg."
+                "--scale 1 needs something to remove: --noise, --photons, --blur, --jpeg, or "
+                "recorded pairs."
             )
         if self.patches >= 2**31 and self.learned != ["network"]:
             raise ValueError(f"--patches: only a network takes more than {2**31 - 1:,}.")

@@ -22,7 +22,7 @@ from mi_dask.store.holds import Hold
 from mi_dask.store.models import load_metric, open_manifest, save_metric
 from mi_dask.store.records import load_record, reporting_damage, save_record
 from mi_dask.store.rows import Rows, load, save
-from mi_dask.store.storage import redact
+from mi_dask.store.storage import locate, redact, resolve
 from mi_dask.superres.methods.cascade.canvas import block_size
 from mi_dask.superres.methods.cascade.layers import Cascade, Layer, Router
 from mi_dask.superres.methods.enlarging import Model
@@ -31,6 +31,7 @@ from mi_dask.superres.methods.jor.predictors import predictor_for
 from mi_dask.superres.methods.network.applying import GreyNetwork
 from mi_dask.superres.methods.network.layers import Layers
 from mi_dask.superres.methods.patches import FLAT, FeatureMap
+from mi_dask.superres.onnx_file import OnnxFile
 
 # The arrays that tasks write, in the order of the cells. The payload keeps its name on disk.
 POINTS, PAYLOAD = "points", "memories"
@@ -51,13 +52,17 @@ class StoredModel:
     offered: tuple[str, ...] = ()  # all the methods of its model
     hold: Hold | None = field(default=None, compare=False)  # None for a job's own stages
     data_range: RangeRule = "type"  # how it finds black and white; format 1 knew no other way
+    file: OnnxFile | None = None  # for the user's own network, whose path is in `folders`
 
     @property
     def identity(self) -> list[str]:
-        return [f"x{self.scale}", self.method, *(folder.name for folder in self.folders)]
+        names = [self.file.digest] if self.file else [folder.name for folder in self.folders]
+        return [f"x{self.scale}", self.method, *names]
 
     def load(self) -> Model:
         """Read the method from its folders."""
+        if self.file:
+            return self.file.load(self.folders[0], self.scale)
         hold = self.hold or Hold(())
         with ExitStack() as stack:
             places = [stack.enter_context(hold.reading(folder)) for folder in self.folders]
@@ -72,6 +77,24 @@ class StoredModel:
 
 def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
     """Open a model's `wanted` method, or else the best that it has for everyday use."""
+    if spec.lower().endswith(".onnx"):
+        model = _open_file(spec)
+    else:
+        model = _open_run(spec, wanted)
+    if wanted_scale not in (None, model.scale):
+        raise InputError(
+            f"the model enlarges x{model.scale}, not x{wanted_scale}. Leave out the scale, or train "
+            f"another with `mi-dask sr --scale {wanted_scale} --method network`."
+        )
+    return model
+
+
+def _open_file(spec: str) -> StoredModel:
+    file, scale = OnnxFile.examine(path := resolve(locate(spec)))
+    return StoredModel(scale, "network", (path,), ("network",), None, "tight", file)
+
+
+def _open_run(spec: str, wanted: str | None) -> StoredModel:
     folder, manifest, hold = open_manifest(spec, "sr")
     methods, scale = manifest.get("methods"), manifest.get("scale")
     known = [
@@ -79,13 +102,8 @@ def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -
         for m in (wanted, *_BEST_FIRST)
         if isinstance(methods, dict) and m in methods and m in METHODS
     ]
-    if not known or scale not in SCALES:
+    if not known or scale not in (1, *SCALES):
         raise DamagedError(redact(folder))
-    if wanted_scale not in (None, scale):
-        raise InputError(
-            f"the model enlarges x{scale}, not x{wanted_scale}. Leave out the scale, or train "
-            f"another with `mi-dask sr --scale {wanted_scale} --method cascade`."
-        )
     names = manifest["methods"][known[0]] or []
     folders = tuple(folder / str(name) for name in (names if isinstance(names, list) else [names]))
     if not folders and METHODS[known[0]].is_learned:

@@ -27,6 +27,8 @@ class Training(BaseModel, defer_build=True):
     blur: Range
     noise: Range
     jpeg: Range
+    binning: bool = False
+    photons: Range = None
     data_range: Range = None
     recorded: bool  # whether the small images were the user's
     patches: int
@@ -55,7 +57,8 @@ class Training(BaseModel, defer_build=True):
         }
         degradation = self.scale, self.blur, self.noise, self.jpeg
         unit = [self.data_range] if self.data_range else []
-        return fingerprint([sorted(images), degradation, self.patches, self.seed, *unit])
+        camera = [self.binning, self.photons] if self.binning or self.photons else []
+        return fingerprint([sorted(images), degradation, self.patches, self.seed, *unit, *camera])
 
     def save(self, run: Run) -> str:
         """Write it into the model, and return the name of its folder."""
@@ -69,6 +72,11 @@ def before_work(model: ExistingModel, settings: SrSettings, images: SrImages) ->
     """Yield what would go, as far as that is known before any image is decoded."""
     if not _is_replaced(model, settings):
         return
+    if "network" in settings.method and (size := model.manifest.get("network")) not in (
+        None,
+        settings.network,
+    ):
+        yield f"its {size} network"
     old, new = _recorded(model), Training.of(settings, images)
     yield from _lost_by_settings(model, old, new)
     if old is None:
@@ -117,10 +125,12 @@ def _lost_by_settings(model: ExistingModel, old: Training | None, new: Training)
         yield f"its x{scale} model"
     if old is None:
         return
-    for name in ("blur", "noise", "jpeg"):
+    for name in ("blur", "noise", "jpeg", "photons"):
         if (had := getattr(old, name)) != getattr(new, name):
             given = "-".join(f"{end:g}" for end in dict.fromkeys(had or ()))
             yield f"a model with --{name} {given}" if had else f"a model without --{name}"
+    if old.binning != new.binning:
+        yield f"a model {'with' if old.binning else 'without'} --binning"
     if old.data_range not in (None, new.data_range):
         yield "a model with --data-range={:g}:{:g}".format(*old.data_range or ())
     if old.recorded != new.recorded:

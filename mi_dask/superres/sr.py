@@ -11,7 +11,7 @@ from mi_dask.runtime.overwrite import ExistingModel
 from mi_dask.runtime.pipeline import RUN, Step
 from mi_dask.runtime.run import Facts, Run, Stage
 from mi_dask.settings.fields import short_count
-from mi_dask.settings.sr import METHODS, SrSettings
+from mi_dask.settings.sr import DEGRADATIONS, METHODS, SrSettings
 from mi_dask.superres.cascade.layers import layer_count, layer_steps, served_by
 from mi_dask.superres.dataset.lumas import Plane
 from mi_dask.superres.dataset.splits import Split, SrImages
@@ -30,7 +30,7 @@ def sr(settings: SrSettings) -> Job[Report]:
     folder = run_folder(settings, f"x{settings.scale}", short_count(settings.patches))
     if old := ExistingModel.of(folder, settings):
         old.refuse(before_work(old, settings, images))
-    degradation = Degradation(settings.scale, settings.blur, settings.noise, settings.jpeg)
+    degradation = Degradation(settings.scale, *(getattr(settings, one) for one in DEGRADATIONS))
 
     split = images.split_step(settings)
     checked = Step(_refuse_losses, RUN, settings, images, split)
@@ -75,16 +75,19 @@ def _publish(
     methods = {method: [one.identity for one in model] for method, model in models.items()}
     content: Facts = {"scale": settings.scale, "patches": None, "methods": methods}
     # The strength of noise counts against the range, so such a model cannot take a tighter one.
-    is_noisy = settings.noise or settings.jpeg or settings.train_small
+    is_noisy = settings.noise or settings.photons or settings.jpeg or settings.train_small
     rule = rule_of(settings.data_range, "tight")
     if is_noisy and planes:
         rule = (planes[0].small or planes[0]).rule
     content["ranges"] = dict.fromkeys(methods, rule)
+    if "network" in methods:
+        content["network"] = settings.network
     if settings.learned:
         training = Training.of(settings, images, planes)
         content |= {"patches": training.fingerprint(planes), "training": training.save(run)}
         if old.get("patches") == content["patches"]:
             content["methods"] = old["methods"] | methods
+            content = {key: old[key] for key in old.keys() & {"network"}} | content
             content["ranges"] = old.get("ranges", {}) | content["ranges"]
     if settings.learned or not old.get("patches"):
         run.publish_model("sr", content)

@@ -77,7 +77,7 @@ def _size_fault(large: Plane, small: Plane, scale: int) -> str | None:
     if fits(scale):
         return None
     sizes = " and ".join(f"{plane.shape[1]} x {plane.shape[0]}" for plane in (large, small))
-    remedy = next((f". Give --scale {other}" for other in (2, 3, 4) if fits(other)), "")
+    remedy = next((f". Give --scale {other}" for other in (1, 2, 3, 4) if fits(other)), "")
     return f"{large.name}: the sizes {sizes} are not in the ratio {scale}{remedy}"
 
 

@@ -6,6 +6,7 @@ from .ranking.estimators import GlobalRanker as GlobalRanker, LocalRanker as Loc
 from .ranking.order import order as order
 from .ranking.rank import rank as rank
 from .report.record import Answer as Answer, Report as Report, read_report as read_report
+from .retrieval.duplicates.command import duplicates as duplicates
 from .retrieval.evaluate import evaluate as evaluate
 from .retrieval.export import export as export
 from .retrieval.extract import extract_features as extract_features
@@ -23,6 +24,7 @@ from .settings.collections import (
     ImitateSettings as ImitateSettings,
     SearchSettings as SearchSettings,
 )
+from .settings.duplicates import DuplicatesSettings as DuplicatesSettings
 from .settings.graph import GraphSettings as GraphSettings
 from .settings.ranking import (
     CompareSettings as CompareSettings,

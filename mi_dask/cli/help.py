@@ -11,6 +11,7 @@ _HEADINGS = {
         "imitate",
         "search",
         "group",
+        "duplicates",
         "export",
         "features",
         "evaluate",

@@ -25,6 +25,7 @@ _OWNED = (
     "report.html",
     "graph.zarr",
     "features.zarr",
+    "duplicates.csv",
 )
 _WHERE = {*BatchSettings.model_fields, "overwrite"} - {"seed"}  # settings that change no result
 

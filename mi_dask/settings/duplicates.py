@@ -27,8 +27,9 @@ class DuplicatesSettings(BackendSettings):
     against: Annotated[str | None, AsPath, Shown("IMAGES", is_path=True)] = None
     """A second set of images. Only groups with images of both sets are printed."""
 
-    neighbors: Annotated[int, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = 40
-    """How many nearest images each image is compared with. More find heavier edits."""
+    neighbors: Annotated[int, Field(ge=1, le=MOST_NEIGHBORS), Shown("K")] = 20
+    """Nearest neighbours of each image in each of the two graphs that propose copies. More find
+    heavier edits, and take longer."""
 
     collection: MovedTo = None
     """Where the indexed images are now, if their folder has moved."""

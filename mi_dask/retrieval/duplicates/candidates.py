@@ -1,6 +1,8 @@
 """Matching each image's keypoints with its neighbours', which leaves few pairs to look at."""
 
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 from upath import UPath
@@ -21,55 +23,58 @@ from mi_dask.store.rows import Rows
 _TASK_PAIRS = 20_000
 
 
-def candidates_step(distinct: Step[Distinct], graph: Step[Graph], k: int) -> Step[Pairs]:
+def candidates_step(distinct: Step[Distinct], graphs: list[Step[Graph]], k: int) -> Step[Pairs]:
     count = distinct.shape[0]
+    tasks = -(-count * k * len(graphs) // _TASK_PAIRS)
     held = min(count, _TASK_PAIRS) * KEYPOINT_BYTES  # at most, since neighbours recur
-    stage = Estimate("candidates", count * PAIR.itemsize, held * -(-count * k // _TASK_PAIRS), held)
-    return Step(_find_candidates, RUN, distinct, graph, stages=[stage])
+    stage = Estimate("candidates", count * PAIR.itemsize, tasks * held, held)
+    return Step(_find_candidates, RUN, distinct, graphs, stages=[stage])
 
 
-def _find_candidates(run: Run, distinct: Distinct, graph: Graph) -> Pairs:
+def _find_candidates(run: Run, distinct: Distinct, graphs: list[Graph]) -> Pairs:
     def find(folder: UPath) -> list[Array]:
-        neighbors = graph.lists.indices
-        count, k = neighbors.shape
-        spans = spans_of(count, size := _TASK_PAIRS // k)
-        requests = [partial(_rows_needed, neighbors, span) for span in spans]
-        most = min(size * (k + 1), count)
+        lists, count = [graph.lists.indices for graph in graphs], len(distinct.images)
+        width = sum(one.shape[1] for one in lists)
+        spans = spans_of(count, size := _TASK_PAIRS // width)
+        requests = [partial(_rows_needed, lists, span) for span in spans]
+        most = min(size * (width + 1), count)
         fetched = gather(run.tasks, [distinct.keypoints], requests, most, folder / SCRATCH)
         work = list(zip(spans, fetched, strict=True))
-        found = run.tasks.map("matching keypoints", partial(_match, neighbors), work)
-        records = _one_way(np.concatenate(found))
+        found = run.tasks.map("matching keypoints", partial(_match, lists), work)
+        records = np.concatenate(found)
+        records = records[~_is_repeat(records["images"])]
         records["images"] = distinct.images[records["images"]]
         return [records]
 
-    return pairs_stage(run, "candidates", [distinct.identity, graph.stage.identity], find)
+    inputs = [distinct.identity, [graph.stage.identity for graph in graphs]]
+    return pairs_stage(run, "candidates", inputs, find)
 
 
-def _rows_needed(neighbors: Rows, span: slice) -> Array:
-    return np.union1d(neighbors[span], np.arange(span.start, span.stop))
+def _proposed(lists: list[Rows], span: slice) -> Array:
+    """Return each row of a span with each of its neighbours once, sorted by the neighbour."""
+    neighbors = np.hstack([one[span] for one in lists]).astype(np.int64)
+    keys = np.unique(neighbors << 32 | np.arange(span.start, span.stop)[:, None])
+    return np.column_stack([keys & 0xFFFFFFFF, keys >> 32])
 
 
-def _match(neighbors: Rows, work: tuple[slice, Fetched]) -> Array:
+def _rows_needed(lists: list[Rows], span: slice) -> Array:
+    return np.unique(_proposed(lists, span))
+
+
+def _match(lists: list[Rows], work: tuple[slice, Fetched]) -> Array:
     span, fetch = work
-    (packed,), lists = fetch(), neighbors[span]
-    rows = _rows_needed(neighbors, span)
-    own = np.arange(span.start, span.stop)
-    keypoints = dict(zip(own.tolist(), packed[np.searchsorted(rows, own)], strict=True))
-    firsts = {row: Keypoints.unpack(one) for row, one in keypoints.items()}
-    # Going by neighbour unpacks each once, and holds one at a time.
-    order = np.argsort(lists, axis=None, kind="stable")
-    askers = np.split(own[order // lists.shape[1]], np.searchsorted(lists.flat[order], rows[1:]))
+    pairs = _proposed(lists, span)
+    packed = dict(zip(np.unique(pairs).tolist(), fetch()[0], strict=True))
+    own = {row: Keypoints.unpack(packed[row]) for row in range(span.start, span.stop)}
     found = []
-    for row, stored, asking in zip(rows.tolist(), packed, askers, strict=True):
-        second = firsts.get(row) or Keypoints.unpack(stored)
-        for first in asking.tolist():
-            if not (span.start <= row < first and first in lists[row - span.start]):
-                found += [((first, row), *one) for one in guess_alignments(firsts[first], second)]
+    # Going by neighbour unpacks each once, and holds one at a time.
+    for second, asking in groupby(pairs[~_is_repeat(pairs)].tolist(), itemgetter(1)):
+        other = own.get(second) or Keypoints.unpack(packed[second])
+        found += [(pair, *one) for pair in asking for one in guess_alignments(own[pair[0]], other)]
     return np.array(found, PAIR)
 
 
-def _one_way(records: Array) -> Array:
-    """Drop the second of two mutual neighbours' guesses, which only reverses the first."""
-    first, second = records["images"].astype(np.int64).T
-    is_repeat = (first > second) & np.isin(second << 32 | first, first << 32 | second)
-    return np.asarray(records[~is_repeat])
+def _is_repeat(pairs: Array) -> Array:
+    """Mark each pair that only reverses another, as those of mutual neighbours do."""
+    first, second = pairs.astype(np.int64).T
+    return np.asarray((first > second) & np.isin(second << 32 | first, first << 32 | second))

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from upath import UPath
 
 from mi_dask.errors import InputError
-from mi_dask.graphs.building import Graph, graph_step
+from mi_dask.graphs.building import Graph
 from mi_dask.inputs.tables import write_csv
 from mi_dask.report.finish import finish
 from mi_dask.report.record import Answer, result
 from mi_dask.retrieval.duplicates.candidates import candidates_step
 from mi_dask.retrieval.duplicates.confirming import confirming_step
 from mi_dask.retrieval.duplicates.describing import Descriptions, describing_step
+from mi_dask.retrieval.duplicates.graphs import graph_steps
 from mi_dask.retrieval.duplicates.pairs import Pairs
 from mi_dask.retrieval.duplicates.points import distinct_step
 from mi_dask.retrieval.duplicates.sets import ImageSets
@@ -38,10 +39,9 @@ def duplicates(settings: DuplicatesSettings) -> Job[Answer]:
     opened = given(sets)
     described = describing_step(opened, len(sets.files))
     distinct = distinct_step(sets, opened, described)
-    points, identity = distinct.get("points", distinct.shape), distinct.get("identity")
-    graph = graph_step(points, identity, settings.neighbors, settings)
-    candidates = candidates_step(distinct, graph, settings.neighbors)
-    found = graph, candidates, confirming_step(candidates, described)
+    graphs = graph_steps(distinct, settings)
+    candidates = candidates_step(distinct, graphs, settings.neighbors)
+    found = graphs[0], candidates, confirming_step(candidates, described)
     stages = [Estimate(_TABLE, is_output=True)]
     answer = Step(_answer, RUN, settings, sheet, opened, described, found, stages=stages)
     return Job(folder, sets.inputs(), answer)

@@ -11,9 +11,11 @@ import numpy as np
 from mi_dask.numeric import Array, compiled, unit_rows
 from mi_dask.retrieval.methods.planes import blurred, resized, sampled, shape_with
 
-MOST = 192
+_MOST = 192
 _FREQUENCIES = np.array([(v, u) for v in range(6) for u in range(6) if 0 < u + v < 9])
-PACKED_SHAPE = (MOST + 2, 4 + len(_FREQUENCIES))
+DESCRIPTOR_WIDTH = len(_FREQUENCIES)
+# A row for the count and the image's shape, one for the whole image, and one for each keypoint.
+PACKED_SHAPE = (_MOST + 2, 4 + DESCRIPTOR_WIDTH)
 
 _PIXELS = 160**2  # at which they are detected
 _SIGMA, _LEVELS = 1.3, 3  # of an octave
@@ -62,7 +64,7 @@ class Keypoints(NamedTuple):
 def find_keypoints(grey: Array) -> Array:
     """Return the strongest keypoints of an image with values up to 255, as PACKED_SHAPE bytes."""
     x, y, size, strength, patches = _detect(resized(grey, shape_with(_PIXELS, grey.shape)))
-    best = np.argsort(-strength * size, kind="stable")[:MOST]
+    best = np.argsort(-strength * size, kind="stable")[:_MOST]
     spectra = patches[best] @ _BASIS.T
     across, down = spectra[:, _ACROSS], spectra[:, _DOWN]
     poses = (across < 0) + 2 * (down < 0) + 4 * (np.abs(down) > np.abs(across))

@@ -27,6 +27,7 @@ CASES = [
         {"repeats": 2},
         "scores",
     ),
+    ("duplicates", {"run": "index", "against": "scenes"}, {"neighbors": 3}, "graph"),
     ("rank", RANKED, {"cost": 1}, "rankers"),
     (
         "rank",
@@ -70,9 +71,12 @@ def test_every_batch_command_has_a_case():
 def test_the_plan_is_what_then_runs(inputs, client, tmp_path, name, options, change, first):
     (kind,) = (kind for kind in COMMANDS if kind.command == name)
     command, settings = getattr(mi_dask, kind.function or name), kind(**options, out="run")
+    if name == "duplicates":
+        mi_dask.imitate(mi_dask.ImitateSettings(**CHEAP, target="phog", out="index"), client)
     plan = command.plan(settings)
     assert not (tmp_path / "run").exists()
-    report = command(settings, client)
+    command(settings, client)
+    report = mi_dask.read_report("run")
     names = [stage["name"] for stage in report.stages]
     assert [(one.name, action) for one, action in plan.stages if action != "write"] == [
         (stage, "compute") for stage in names
@@ -87,7 +91,8 @@ def test_the_plan_is_what_then_runs(inputs, client, tmp_path, name, options, cha
         assert actions(command, settings) == [(stage, "reuse") for stage in names]
         foreseen = [stage for stage, action in actions(command, changed) if action == "compute"]
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
-    redone = computed(command(changed, client))
+    command(changed, client)
+    redone = computed(mi_dask.read_report("run"))
     assert redone[0] == first
     assert redone == foreseen
 

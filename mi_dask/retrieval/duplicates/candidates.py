@@ -12,7 +12,7 @@ from mi_dask.blockwise.samples import Fetched
 from mi_dask.graphs.building import Graph
 from mi_dask.numeric import Array, spans_of
 from mi_dask.retrieval.duplicates.describing import KEYPOINT_BYTES
-from mi_dask.retrieval.duplicates.pairs import PAIR, Pairs, pairs_stage
+from mi_dask.retrieval.duplicates.pairs import CANDIDATE, Pairs, pairs_stage
 from mi_dask.retrieval.duplicates.points import Distinct
 from mi_dask.retrieval.methods.keypoints import Keypoints
 from mi_dask.retrieval.methods.matching import guess_alignments
@@ -27,12 +27,12 @@ def candidates_step(distinct: Step[Distinct], graphs: list[Step[Graph]], k: int)
     count = distinct.shape[0]
     tasks = -(-count * k * len(graphs) // _TASK_PAIRS)
     held = min(count, _TASK_PAIRS) * KEYPOINT_BYTES  # at most, since neighbours recur
-    stage = Estimate("candidates", count * PAIR.itemsize, tasks * held, held)
+    stage = Estimate("candidates", count * CANDIDATE.itemsize, tasks * held, held)
     return Step(_find_candidates, RUN, distinct, graphs, stages=[stage])
 
 
 def _find_candidates(run: Run, distinct: Distinct, graphs: list[Graph]) -> Pairs:
-    def find(folder: UPath) -> list[Array]:
+    def find(folder: UPath) -> Array:
         lists, count = [graph.lists.indices for graph in graphs], len(distinct.images)
         width = sum(one.shape[1] for one in lists)
         spans = spans_of(count, size := _TASK_PAIRS // width)
@@ -44,10 +44,10 @@ def _find_candidates(run: Run, distinct: Distinct, graphs: list[Graph]) -> Pairs
         records = np.concatenate(found)
         records = records[~_is_repeat(records["images"])]
         records["images"] = distinct.images[records["images"]]
-        return [records]
+        return np.asarray(records)
 
     inputs = [distinct.identity, [graph.stage.identity for graph in graphs]]
-    return pairs_stage(run, "candidates", inputs, find)
+    return pairs_stage(run, "candidates", inputs, CANDIDATE, find)
 
 
 def _proposed(lists: list[Rows], span: slice) -> Array:
@@ -71,7 +71,7 @@ def _match(lists: list[Rows], work: tuple[slice, Fetched]) -> Array:
     for second, asking in groupby(pairs[~_is_repeat(pairs)].tolist(), itemgetter(1)):
         other = own.get(second) or Keypoints.unpack(packed[second])
         found += [(pair, *one) for pair in asking for one in guess_alignments(own[pair[0]], other)]
-    return np.array(found, PAIR)
+    return np.array(found, CANDIDATE)
 
 
 def _is_repeat(pairs: Array) -> Array:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 
+import numpy as np
 from upath import UPath
 
 from mi_dask.errors import InputError
@@ -14,7 +15,7 @@ from mi_dask.retrieval.duplicates.candidates import candidates_step
 from mi_dask.retrieval.duplicates.confirming import confirming_step
 from mi_dask.retrieval.duplicates.describing import Descriptions, describing_step
 from mi_dask.retrieval.duplicates.graphs import graph_steps
-from mi_dask.retrieval.duplicates.pairs import Pairs
+from mi_dask.retrieval.duplicates.pairs import CONFIRMED, Pairs
 from mi_dask.retrieval.duplicates.points import distinct_step
 from mi_dask.retrieval.duplicates.sets import ImageSets
 from mi_dask.retrieval.duplicates.table import Copy, list_copies
@@ -69,8 +70,8 @@ def _answer(
     details: Facts = {"images": len(described.traits) - len(run.skipped)}
     if is_searched := graph is not SKIPPED:
         details |= {"graph": graph.summary, "candidates": len(candidates.records)}
-    links = confirmed.links() if is_searched else ()
-    groups = list_copies(sets, described, links, is_across=bool(settings.against))
+    pairs = confirmed.records if is_searched else np.empty(0, CONFIRMED)
+    groups = list_copies(sets, described, pairs, is_across=bool(settings.against))
     if sets.shared:
         run.note(f"{len(sets.shared):,} files are in both sets. Each has one row, in the set both.")
 

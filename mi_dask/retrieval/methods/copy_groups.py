@@ -22,6 +22,7 @@ class Merits(NamedTuple):
     pixels: Array
     content: Array  # the fraction of those that lie within any plain border
     has_colour: Array
+    is_unmarked: Array
     size: Array  # of the file
 
 
@@ -69,10 +70,10 @@ def _best_first(areas: Mapping[int, float], taken: Container[int], merits: Merit
     images = sorted(areas)
     while images := [image for image in images if image not in taken]:
         shown = np.array([areas[image] for image in images])
-        pixels, content, has_colour, size = (column[images] for column in merits)
+        pixels, content, has_colour, is_unmarked, size = (column[images] for column in merits)
         framed, widest = shown / content, shown.argmax()
         # A mark on a plain background widens what is shown, but not the frame.
         fit = (_SIMILAR * shown >= shown[widest]) | (_SIMILAR * framed >= framed[widest])
-        for merit in (pixels / framed, has_colour, 1 / framed):
+        for merit in (pixels / framed, is_unmarked, 1 / framed, has_colour):
             fit &= _SIMILAR * merit >= merit[fit].max()
         yield images[np.where(fit, size, -1).argmax()]

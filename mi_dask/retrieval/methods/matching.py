@@ -11,8 +11,8 @@ _FEWEST = 3  # matches that agree
 _NEAR = 0.015  # the distance within which a match agrees with a fitted transform
 
 
-def guess_alignments(first: Keypoints, second: Keypoints) -> list[tuple[float, Array]]:
-    """Return up to two transforms from the first image to the second, each after its support.
+def guess_alignments(first: Keypoints, second: Keypoints) -> list[tuple[Array, float]]:
+    """Return up to two transforms from the first image to the second, each with its support.
 
     One is that on which most matching keypoints agree. The other lays frame on frame, which
     serves images that were stretched, or have too little texture for keypoints.
@@ -25,12 +25,12 @@ def guess_alignments(first: Keypoints, second: Keypoints) -> list[tuple[float, A
         if support >= _FEWEST:
             fitted[:2] /= second.extent[:, None]
             fitted[:, :2] *= first.extent
-            guesses.append((float(support), fitted))
+            guesses.append((fitted, float(support)))
     cosines = first.whole @ second.whole[0]
     if cosines[pose := cosines.argmax()] >= _ALIKE_AS_WHOLES:
         framed = np.eye(3)
         framed[:2, :2], framed[:2, 2] = POSES[pose], (1 - POSES[pose].sum(axis=1)) / 2
-        guesses.append((float(cosines[pose]), framed))
+        guesses.append((framed, float(cosines[pose])))
     return guesses
 
 

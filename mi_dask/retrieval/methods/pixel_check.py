@@ -16,33 +16,41 @@ _CELL = 8  # pixels along a side, or fewer in a small image
 _NOISE = 16.0  # the mean squared gradient at which a cell counts half
 _UNLIKE, _ALIKE = 0.6, 0.9  # the correlations between which a cell agrees in part
 _LOPSIDED = 2.5  # times the other image's energy, from which a cell may hold a watermark
-_FORGIVEN = 0.75  # of such a cell
+_FORGIVEN = 0.5  # of such a cell
 _DOUBT = 2.0  # disagreeing cells that are assumed, so that a few cells prove nothing
 
 
 class Agreement(NamedTuple):
     fraction: float  # of the detail
     drift: float  # pixels, by which the detail of a typical agreeing cell is still displaced
+    marks: float = 0  # the bold detail that only the first image has, less that of the second
+
+
+class Confirmed(NamedTuple):
+    transform: Array  # from the first image to the second
+    marked: tuple[bool, bool]  # whether each seems to have a watermark that the other lacks
 
 
 # An editor seldom tilts a picture and a hand-held camera always does, so a tilt takes more proof.
 _LEVEL = 1.0  # pixels
-_IF_LEVEL, _IF_TILTED = Agreement(0.76, 0.3), Agreement(0.95, 0.15)
+_IF_LEVEL, _IF_TILTED = Agreement(0.73, 0.33), Agreement(0.95, 0.2)
+_MARKED = 0.003
 
 
-def confirm(first: Array, second: Array, guess: Array) -> Array | None:
-    """Return the transform from one thumbnail to another if they are copies, or else None."""
+def confirm(first: Array, second: Array, guess: Array) -> Confirmed | None:
+    """Return how two thumbnails are related if they are copies, or else None."""
     if not (overlay := register(first, second, guess)):
         return None
     found, needed = agreement(overlay), _IF_LEVEL if overlay.tilt < _LEVEL else _IF_TILTED
-    is_copy = found.fraction >= needed.fraction and found.drift <= needed.drift
-    return overlay.transform if is_copy else None
+    if found.fraction >= needed.fraction and found.drift <= needed.drift:
+        return Confirmed(overlay.transform, (found.marks > _MARKED, found.marks < -_MARKED))
+    return None
 
 
 def agreement(overlay: Overlay) -> Agreement:
     """Measure how well the detail of two aligned images agrees, whatever their tones."""
     cells = _Cells(overlay.inside)
-    (a, ax, ay), (b, bx, by) = _detail(overlay.coarser), _detail(overlay.finer)
+    (a, ax, ay), (b, bx, by) = _detail(overlay.first), _detail(overlay.second)
     across, down = cells.means(ax * ax, bx * bx, ax * bx), cells.means(ay * ay, by * by, ay * by)
     # Both directions count alike, or any two pages would agree in their lines of text.
     balance = np.clip(np.sqrt((abs(down[2]).sum() + 1) / (abs(across[2]).sum() + 1)), 1 / 3, 3)
@@ -60,9 +68,12 @@ def agreement(overlay: Overlay) -> Agreement:
     added = max(missed[aa > _LOPSIDED * bb].sum(), missed[bb > _LOPSIDED * aa].sum())
     fraction = (weights - missed).sum() / (weights.sum() - _FORGIVEN * added + _DOUBT)
 
-    clearest = agrees & (energies >= np.median(energies[agrees]))
+    typical = np.median(energies[agrees])
+    clearest = agrees & (energies >= typical)
     shifts = np.hypot(*cells.means(ax * b - bx * a, ay * b - by * a))[clearest]
-    return Agreement(float(fraction), float(np.median(shifts / abs(ab[clearest]))))
+    drift = np.median(shifts / abs(ab[clearest]))
+    marks = np.mean(((aa - bb) / (energies + typical)) ** 3 * (correlations < _UNLIKE))
+    return Agreement(float(fraction), float(drift), float(marks))
 
 
 class _Cells:

@@ -26,9 +26,9 @@ _ROUNDS = ((40**2, 0.45), (80**2, 0.55))
 class Overlay(NamedTuple):
     """An overlay shows what two images have in common, in the pixels of the coarser one."""
 
-    coarser: Array
-    finer: Array
-    inside: Array  # the pixels that the finer image covers
+    first: Array
+    second: Array
+    inside: Array  # the pixels that both images cover
     transform: Array  # from the first image to the second
     tilt: float  # the pixels by which that strays from flips, quarter turns and stretches
 
@@ -39,8 +39,9 @@ def register(first: Array, second: Array, guess: Array) -> Overlay | None:
         return None
     if second.size * area_of(guess) >= first.size:
         return _overlay(first, second, guess)
-    found = _overlay(second, first, np.linalg.inv(guess))
-    return found and found._replace(transform=np.linalg.inv(found.transform))
+    if not (back := _overlay(second, first, np.linalg.inv(guess))):
+        return None
+    return Overlay(back.second, back.first, back.inside, np.linalg.inv(back.transform), back.tilt)
 
 
 def _overlay(coarser: Array, finer: Array, transform: Array) -> Overlay | None:

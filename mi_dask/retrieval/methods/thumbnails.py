@@ -9,6 +9,7 @@ THUMBNAIL_PIXELS = 192**2
 
 _PLAIN = 12  # grey levels, over which a row of a border may range
 _NARROWEST = 32  # pixels that trimming leaves
+_SEAM = 8  # pixels beside a border's edge, in which JPEG rings
 _FAINTEST = 64  # grey levels; a smaller range is stretched no further than this one
 
 
@@ -17,14 +18,22 @@ def thumbnail_of(grey: Array) -> tuple[Array, float]:
 
     The values of `grey` run from 0 to 255. Faint images are stretched over that range.
     """
-    inner = grey
-    for _ in range(2):  # a border may lie around a plain background
-        rows, columns = (np.flatnonzero(np.ptp(inner, axis=axis) > _PLAIN) for axis in (1, 0))
-        for axis, busy in enumerate((rows, columns)):
-            if len(busy) and busy[-1] - busy[0] >= _NARROWEST:
-                inner = inner[(slice(None),) * axis + (slice(busy[0], busy[-1] + 1),)]
+    inner = _trimmed(grey)
+    if inner.size < grey.size and min(inner.shape) > _NARROWEST + 2 * _SEAM:
+        # A border may lie around a plain background.
+        within = inner[_SEAM:-_SEAM, _SEAM:-_SEAM]
+        inner = core if (core := _trimmed(within)).size < 0.9 * within.size else inner
     kept = inner.size / grey.size
     if inner.size > THUMBNAIL_PIXELS:
         inner = resized(inner, shape_with(THUMBNAIL_PIXELS, inner.shape))
     gain = 255 / max(float(np.ptp(inner)), _FAINTEST)
     return np.rint((inner - inner.min()) * gain).astype(np.uint8), kept
+
+
+def _trimmed(grey: Array) -> Array:
+    """Cut off the plain rows and columns at an image's edges."""
+    rows, columns = (
+        slice(busy[0], busy[-1] + 1) if len(busy) and np.ptp(busy) >= _NARROWEST else slice(None)
+        for busy in (np.flatnonzero(np.ptp(grey, axis=axis) > _PLAIN) for axis in (1, 0))
+    )
+    return grey[rows, columns]

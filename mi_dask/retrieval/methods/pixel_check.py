@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array
-from mi_dask.retrieval.methods.planes import blurred
-from mi_dask.retrieval.methods.registration import Overlay, register
+from mi_dask.retrieval.methods.planes import blurred, shrunk
+from mi_dask.retrieval.methods.registration import register
 
 _CELL = 8  # pixels along a side, or fewer in a small image
 _NOISE = 16.0  # the mean squared gradient at which a cell counts half
@@ -18,6 +18,9 @@ _UNLIKE, _ALIKE = 0.6, 0.9  # the correlations between which a cell agrees in pa
 _LOPSIDED = 2.5  # times the other image's energy, from which a cell may hold a watermark
 _FORGIVEN = 0.5  # of such a cell
 _DOUBT = 2.0  # disagreeing cells that are assumed, so that a few cells prove nothing
+_SMOOTH = 20.0  # cells' worth of detail, below which an image is compared at a coarser scale
+_BLANK = 0.1  # the mean squared gradient of a plain background
+_SPARSE, _CLASH = 0.25, 0.02  # fractions of the cells: blank in both images, and unlike in both
 
 
 class Agreement(NamedTuple):
@@ -41,28 +44,33 @@ def confirm(first: Array, second: Array, guess: Array) -> Confirmed | None:
     """Return how two thumbnails are related if they are copies, or else None."""
     if not (overlay := register(first, second, guess)):
         return None
-    found, needed = agreement(overlay), _IF_LEVEL if overlay.tilt < _LEVEL else _IF_TILTED
+    found, needed = agreement(*overlay[:3]), _IF_LEVEL if overlay.tilt < _LEVEL else _IF_TILTED
     if found.fraction >= needed.fraction and found.drift <= needed.drift:
         return Confirmed(overlay.transform, (found.marks > _MARKED, found.marks < -_MARKED))
     return None
 
 
-def agreement(overlay: Overlay) -> Agreement:
+def agreement(first: Array, second: Array, inside: Array) -> Agreement:
     """Measure how well the detail of two aligned images agrees, whatever their tones."""
-    cells = _Cells(overlay.inside)
-    (a, ax, ay), (b, bx, by) = _detail(overlay.first), _detail(overlay.second)
+    cells = _Cells(inside)
+    (a, ax, ay), (b, bx, by) = _detail(first), _detail(second)
     across, down = cells.means(ax * ax, bx * bx, ax * bx), cells.means(ay * ay, by * by, ay * by)
     # Both directions count alike, or any two pages would agree in their lines of text.
     balance = np.clip(np.sqrt((abs(down[2]).sum() + 1) / (abs(across[2]).sum() + 1)), 1 / 3, 3)
     aa, bb, ab = across * balance + down / balance
+    if min(inside.shape) >= 9 * _CELL and np.sum(_salience(np.maximum(aa, bb))) < _SMOOTH:
+        return agreement(shrunk(first, 3), shrunk(second, 3), shrunk(inside, 3) > 0.5)
     correlations = np.abs(ab) / np.sqrt(aa * bb + 1e-3)  # another hue can reverse an edge
-    if not (agrees := correlations > _ALIKE).any():
+    # Two small subjects on a plain ground differ in few cells, if a caption or a logo is shared.
+    clashes = (correlations < _UNLIKE) & (np.minimum(aa, bb) > 5 * _BLANK)
+    is_other = np.mean(np.maximum(aa, bb) < _BLANK) > _SPARSE and clashes.mean() > _CLASH
+    if is_other or not (agrees := correlations > _ALIKE).any():
         return Agreement(0.0, np.inf)
 
     gain = np.sqrt(np.median(bb[agrees] / aa[agrees]))
     aa, bb = aa * gain, bb / gain
     energies = np.maximum(aa, bb)
-    weights = cells.centrality * energies / (energies + _NOISE)
+    weights = cells.centrality * _salience(energies)
     missed = weights * np.clip((_ALIKE - correlations) / (_ALIKE - _UNLIKE), 0, 1)
     # A watermark adds detail to one image. Different subjects would add some to each.
     added = max(missed[aa > _LOPSIDED * bb].sum(), missed[bb > _LOPSIDED * aa].sum())
@@ -101,6 +109,10 @@ def _membership(length: int, side: int) -> Array:
     """Return the (cells, length) matrix that adds up each cell's pixels along one axis."""
     count = max(length // side, 1)
     return np.eye(count, dtype=np.float32)[:, np.arange(length) * count // length]
+
+
+def _salience(energies: Array) -> Array:
+    return energies / (energies + _NOISE)
 
 
 def _detail(plane: Array) -> tuple[Array, Array, Array]:

@@ -17,6 +17,11 @@ def resized(plane: Array, shape: tuple[int, int]) -> Array:
     return np.array(image.resize(shape[::-1], Image.Resampling.BICUBIC))
 
 
+def shrunk(plane: Array, step: float) -> Array:
+    height, width = (max(round(side / step), 2) for side in plane.shape)
+    return resized(plane, (height, width))
+
+
 def shape_with(pixels: float, shape: tuple[int, ...]) -> tuple[int, int]:
     """Return the largest shape of these proportions that has at most so many `pixels`."""
     height = int(np.clip(np.sqrt(pixels * shape[0] / shape[1]), 1, pixels))

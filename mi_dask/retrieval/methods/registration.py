@@ -11,14 +11,14 @@ from mi_dask.retrieval.methods.planes import (
     grid,
     is_inside,
     overlap,
-    resized,
     sampled,
+    shrunk,
 )
 
 LEAST_OVERLAP = 0.6  # of the smaller image
 
 _SMALLEST = 12  # pixels along a side, to compare at all
-_LEAST_AREA = 0.1  # of a crop, as a fraction of the whole
+_NARROWEST = 0.28  # of a crop, as a fraction of the whole image's side
 # The pixels at which each round aligns, and the correlation without which it gives up.
 _ROUNDS = ((40**2, 0.45), (80**2, 0.55))
 
@@ -57,7 +57,7 @@ def _overlay(coarser: Array, finer: Array, transform: Array) -> Overlay | None:
     zoom = np.sqrt(finer.size * area_of(transform) / coarser.size)
     for pixels, least in _ROUNDS:
         step = max(np.sqrt(coarser.size / pixels), 1)
-        small = _shrunk(coarser, step), _shrunk(finer, step * zoom)
+        small = shrunk(coarser, step), shrunk(finer, step * zoom)
         transform, correlation = _refined(*small, transform)
         if correlation < least:
             return None
@@ -71,13 +71,9 @@ def _overlay(coarser: Array, finer: Array, transform: Array) -> Overlay | None:
 
 
 def _is_plausible(transform: Array) -> bool:
-    is_sized = _LEAST_AREA <= area_of(transform) <= 1 / _LEAST_AREA
+    sides = np.hypot(*transform[:2, :2])
+    is_sized = min(*sides, *1 / sides) >= _NARROWEST and area_of(transform) > sides.prod() / 2
     return is_sized and overlap(transform) >= LEAST_OVERLAP
-
-
-def _shrunk(plane: Array, step: float) -> Array:
-    height, width = (max(round(side / step), 2) for side in plane.shape)
-    return resized(plane, (height, width))
 
 
 def _levelled(plane: Array) -> Array:

@@ -19,7 +19,7 @@ from mi_dask.retrieval.duplicates.pairs import CONFIRMED, Pairs
 from mi_dask.retrieval.duplicates.points import distinct_step
 from mi_dask.retrieval.duplicates.sets import ImageSets
 from mi_dask.retrieval.duplicates.table import Copy, list_copies
-from mi_dask.retrieval.sheet import MOST_PER_STRIP, MOST_STRIPS, Thumb, check_sheet, write_sheet
+from mi_dask.retrieval.sheet import Thumb, check_sheet, write_sheet
 from mi_dask.runtime.folder import run_folder
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.pipeline import RUN, SKIPPED, Estimate, Step, given
@@ -81,11 +81,9 @@ def _answer(
     run.before_replacing()
     write_atomically(run.folder / _TABLE, text.getvalue().encode(errors="surrogateescape"))
     if sheet:
-        strips = {
-            _title(group): list(map(_thumb, group[:MOST_PER_STRIP]))
-            for group in groups[:MOST_STRIPS]
-        }
-        write_sheet(sheet, "Duplicates", strips, len(groups))
+        strips = {_title(group): list(map(_thumb, group)) for group in groups}
+        for note in write_sheet(sheet, "Duplicates", strips, len(groups)):
+            run.note(note)
     counts = {"groups": len(groups), "copies": len(rows) - len(groups)}
     results = [result(locate(settings.run).name, "duplicates", *count) for count in counts.items()]
     run.tasks.progress.say(f"found {len(groups):,} groups, with {len(rows):,} images")
@@ -98,5 +96,6 @@ def _title(group: Sequence[Copy]) -> str:
 
 
 def _thumb(copy: Copy) -> Thumb:
-    advice = "keep " if copy.keep == "yes" else ""
-    return Thumb(f"{advice}{copy.image}, {copy.width} x {copy.height}", copy.path)
+    """Return a picture for the sheet, which is ticked unless it is the one to keep."""
+    is_spare, facts = copy.keep == "no", f"{copy.width} x {copy.height}, {copy.bytes:,} bytes"
+    return Thumb(facts if is_spare else f"keep: {facts}", copy.path, copy.image, is_spare)

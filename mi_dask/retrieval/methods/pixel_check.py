@@ -20,7 +20,7 @@ _FORGIVEN = 0.5  # of such a cell
 _DOUBT = 2.0  # disagreeing cells that are assumed, so that a few cells prove nothing
 _SMOOTH = 20.0  # cells' worth of detail, below which an image is compared at a coarser scale
 _BLANK = 0.1  # the mean squared gradient of a plain background
-_SPARSE, _CLASH = 0.25, 0.02  # fractions of the cells: blank in both images, and unlike in both
+_SPARSE, _CLASH = 0.25, 0.03  # fractions of the cells: blank in both images, and unlike in both
 
 
 class Agreement(NamedTuple):

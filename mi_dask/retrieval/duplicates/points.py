@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from upath import UPath
 
-from mi_dask.errors import InputError
 from mi_dask.imitation.provider import Columns, FeatureProvider, derive_rows
 from mi_dask.imitation.two_views import FeatureSteps, require_rows
 from mi_dask.inputs.feature_specs import Feature
@@ -56,7 +55,7 @@ def _others_step(sets: ImageSets, opened: Step[ImageSets]) -> Step[Embedded]:
     rows = Step(_extract, steps.provider, stages=steps.cache_estimate(count, 0), shape=(count,))
     columns = steps.columns("target", target, rows)
     stages = [rows_estimate("points", count, sets.points.shape[1])]
-    return Step(_embed, RUN, opened, steps.provider, rows, columns, stages=stages)
+    return Step(_embed, RUN, opened, rows, columns, stages=stages)
 
 
 def _extract(provider: FeatureProvider) -> Array:
@@ -65,13 +64,7 @@ def _extract(provider: FeatureProvider) -> Array:
     return rows
 
 
-def _embed(
-    run: Run, sets: ImageSets, provider: FeatureProvider, rows: Array, columns: Columns
-) -> Embedded:
-    used = provider.describe(sets.others, columns).recipes
-    for then, now in zip(sets.model.recipes, used, strict=True):
-        if then and now and then.stamp != now.stamp:
-            raise InputError(f"{then.detector or then.name} has changed since the model was made.")
+def _embed(run: Run, sets: ImageSets, rows: Array, columns: Columns) -> Embedded:
     stored = derive_rows(run, "points", columns, sets.model.embedding, sets.folder.name)
     return Embedded(*stored, len(sets.indexed) + rows)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mi_dask.numeric import Array
 from mi_dask.retrieval.methods.planes import blurred, shrunk
-from mi_dask.retrieval.methods.registration import register
+from mi_dask.retrieval.methods.registration import FINELY, QUICKLY, register
 
 _CELL = 8  # pixels along a side, or fewer in a small image
 _NOISE = 16.0  # the mean squared gradient at which a cell counts half
@@ -42,11 +42,15 @@ _MARKED = 0.003
 
 def confirm(first: Array, second: Array, guess: Array) -> Confirmed | None:
     """Return how two thumbnails are related if they are copies, or else None."""
-    if not (overlay := register(first, second, guess)):
-        return None
-    found, needed = agreement(*overlay[:3]), _IF_LEVEL if overlay.tilt < _LEVEL else _IF_TILTED
-    if found.fraction >= needed.fraction and found.drift <= needed.drift:
-        return Confirmed(overlay.transform, (found.marks > _MARKED, found.marks < -_MARKED))
+    for rounds in (QUICKLY, FINELY):
+        if not (overlay := register(first, second, guess, rounds)):
+            break
+        found, needed = agreement(*overlay[:3]), _IF_LEVEL if overlay.tilt < _LEVEL else _IF_TILTED
+        if found.fraction < needed.fraction:
+            break
+        if found.drift <= needed.drift:
+            return Confirmed(overlay.transform, (found.marks > _MARKED, found.marks < -_MARKED))
+        guess = overlay.transform  # small print, for one, aligns only at full size
     return None
 
 

@@ -20,7 +20,9 @@ LEAST_OVERLAP = 0.6  # of the smaller image
 _SMALLEST = 12  # pixels along a side, to compare at all
 _NARROWEST = 0.28  # of a crop, as a fraction of the whole image's side
 # The pixels at which each round aligns, and the correlation without which it gives up.
-_ROUNDS = ((40**2, 0.45), (80**2, 0.55))
+Rounds = tuple[tuple[float, float], ...]
+QUICKLY: Rounds = ((40**2, 0.45), (80**2, 0.55))
+FINELY: Rounds = ((np.inf, 0),)
 
 
 class Overlay(NamedTuple):
@@ -33,18 +35,18 @@ class Overlay(NamedTuple):
     tilt: float  # the pixels by which that strays from flips, quarter turns and stretches
 
 
-def register(first: Array, second: Array, guess: Array) -> Overlay | None:
+def register(first: Array, second: Array, guess: Array, rounds: Rounds) -> Overlay | None:
     """Align two thumbnails from a guessed transform. Return None if they plainly differ."""
     if not _is_plausible(guess):
         return None
     if second.size * area_of(guess) >= first.size:
-        return _overlay(first, second, guess)
-    if not (back := _overlay(second, first, np.linalg.inv(guess))):
+        return _overlay(first, second, guess, rounds)
+    if not (back := _overlay(second, first, np.linalg.inv(guess), rounds)):
         return None
     return Overlay(back.second, back.first, back.inside, np.linalg.inv(back.transform), back.tilt)
 
 
-def _overlay(coarser: Array, finer: Array, transform: Array) -> Overlay | None:
+def _overlay(coarser: Array, finer: Array, transform: Array, rounds: Rounds) -> Overlay | None:
     corners = np.linalg.inv(transform)[:2] @ [[0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 1, 1]]
     size = np.array(coarser.shape[::-1])
     start, stop = np.rint(np.sort(corners.clip(0, 1)).T[[0, -1]] * size).astype(int)
@@ -55,7 +57,7 @@ def _overlay(coarser: Array, finer: Array, transform: Array) -> Overlay | None:
     coarser = coarser[start[1] : stop[1], start[0] : stop[0]].astype(np.float32)
     finer, transform = finer.astype(np.float32), transform @ window
     zoom = np.sqrt(finer.size * area_of(transform) / coarser.size)
-    for pixels, least in _ROUNDS:
+    for pixels, least in rounds:
         step = max(np.sqrt(coarser.size / pixels), 1)
         small = shrunk(coarser, step), shrunk(finer, step * zoom)
         transform, correlation = _refined(*small, transform)

@@ -1,4 +1,5 @@
 from .errors import InputError as InputError, RunError as RunError
+from .exporting import export as export
 from .graphs.command import graph as graph
 from .imitation.estimator import MetricImitation as MetricImitation
 from .ranking.compare import compare as compare
@@ -8,7 +9,6 @@ from .ranking.rank import rank as rank
 from .report.record import Answer as Answer, Report as Report, read_report as read_report
 from .retrieval.duplicates.command import duplicates as duplicates
 from .retrieval.evaluate import evaluate as evaluate
-from .retrieval.export import export as export
 from .retrieval.extract import extract_features as extract_features
 from .retrieval.group import group as group
 from .retrieval.image_index import ImageIndex as ImageIndex
@@ -18,13 +18,13 @@ from .runtime.control import cancel as cancel, status as status
 from .runtime.progress import Progress as Progress
 from .settings.collections import (
     EvaluateSettings as EvaluateSettings,
-    ExportSettings as ExportSettings,
     FeaturesSettings as FeaturesSettings,
     GroupSettings as GroupSettings,
     ImitateSettings as ImitateSettings,
     SearchSettings as SearchSettings,
 )
 from .settings.duplicates import DuplicatesSettings as DuplicatesSettings
+from .settings.export import ExportSettings as ExportSettings
 from .settings.graph import GraphSettings as GraphSettings
 from .settings.ranking import (
     CompareSettings as CompareSettings,

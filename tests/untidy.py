@@ -59,6 +59,7 @@ def commands(root, images):
         "imitate": [images, *cheap],
         "search": [root / "imitate", images, f"--html={root}/search.html"],
         "group": [root / "imitate", "--groups=2", f"--html={root}/group.html"],
+        "duplicates": [root / "imitate", f"--html={root}/duplicates.html"],
         "export": [root / "imitate", root / "export.parquet"],
         "evaluate": [images, *cheap, "--labels=folders", "--repeats=2", "--method=target,mi"],
         "rank": [images, f"--train={root}/pairs.csv"],

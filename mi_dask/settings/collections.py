@@ -1,4 +1,4 @@
-"""The settings of `features`, `imitate`, `evaluate`, `search`, `group` and `export`."""
+"""The settings of `features`, `imitate`, `evaluate`, `search` and `group`."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -197,24 +197,6 @@ class SearchSettings(Settings):
         if not (self.images or self.text):
             raise ValueError("give IMAGES to search for, or --text.")
         return self
-
-
-class ExportSettings(Settings):
-    """Write the names and embeddings of an indexed collection, for pandas, faiss or UMAP.
-
-    FILE ends in .parquet, .zarr or .npy. The last gets its names beside it, in NAME.names.csv.
-
-    Example: mi-dask export runs/photos photos.parquet
-    """
-
-    command = "export"
-    arguments = ("run", "file")
-
-    run: RunFolder
-    file: Annotated[str, AsPath, Shown("FILE", is_path=True)]
-
-    overwrite: bool = False
-    """Replace FILE if it exists."""
 
 
 class GroupSettings(Settings):

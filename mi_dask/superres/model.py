@@ -15,7 +15,7 @@ from mi_dask.neighbors.cells import CellIndex
 from mi_dask.networks.session import open_session
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import RangeRule, stored_rule
-from mi_dask.runtime.identity import content_digest
+from mi_dask.runtime.identity import digest_of
 from mi_dask.settings.sr import METHODS, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.store.holds import Hold
@@ -77,14 +77,11 @@ class StoredModel:
 
 def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
     """Open a model's `wanted` method, or else the best that it has for everyday use."""
-    if spec.lower().endswith(".onnx"):
-        model = _open_file(spec)
-    else:
-        model = _open_run(spec, wanted)
+    model = _open_file(spec) if spec.lower().endswith(".onnx") else _open_run(spec, wanted)
     if wanted_scale not in (None, model.scale):
         raise InputError(
-            f"the model enlarges x{model.scale}, not x{wanted_scale}. Leave out the scale, or train "
-            f"another with `mi-dask sr --scale {wanted_scale} --method network`."
+            f"the model enlarges x{model.scale}, not x{wanted_scale}. Leave out the scale, or "
+            f"train another with `mi-dask sr --scale {wanted_scale} --method network`."
         )
     return model
 
@@ -127,15 +124,18 @@ def save_network(folder: UPath, layers: Layers) -> None:
     save_record(folder, _Network(layers, graph, reach_of(layers)))
 
 
-def network_graph(folder: UPath) -> tuple[bytes, int]:
-    """Return a stored network's ONNX file and its reach."""
-    stored = load_record(folder, _Network)
-    return stored.graph.tobytes(), stored.reach
-
-
 def load_network(folder: UPath, scale: int) -> GreyNetwork:
-    graph, reach = network_graph(folder)
-    return GreyNetwork(open_session(graph, content_digest(graph)), scale, reach)
+    stored = load_record(folder, _Network)
+    session = open_session(stored.graph.data, digest_of(stored.graph))
+    return GreyNetwork(session, scale, stored.reach)
+
+
+def network_file(spec: str) -> tuple[bytes, int]:
+    """Return the ONNX file of a run's network, and its scale."""
+    if (model := _open_run(spec, "network")).method != "network":
+        raise InputError(f"{redact(spec)} has no network. Train one with --method network.")
+    with (model.hold or Hold(())).reading(model.folders[0]) as folder:
+        return load_record(folder, _Network).graph.tobytes(), model.scale
 
 
 def save_router(folder: UPath, router: Router) -> None:

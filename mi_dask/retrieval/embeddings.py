@@ -1,4 +1,4 @@
-"""The command `export`, which writes an index's names and embeddings for other tools."""
+"""Writing an index's names and embeddings for other tools."""
 
 import io
 import uuid
@@ -10,54 +10,23 @@ import numpy as np
 import zarr
 from upath import UPath
 
-from mi_dask.errors import InputError
 from mi_dask.inputs.tables import write_csv
 from mi_dask.numeric import Array
-from mi_dask.report.record import Answer
 from mi_dask.retrieval.features_group import as_text, write_names
 from mi_dask.retrieval.image_index import ImageIndex
-from mi_dask.settings.collections import ExportSettings
 from mi_dask.store import storage
 from mi_dask.store.rows import Layout, store_at
 
 _MARK = {"mi-dask": "export"}  # the attributes of a group that may be replaced
 
 
-def export(settings: ExportSettings) -> Answer:
-    """Write the embeddings of an `imitate` run with their images' names, as `mi-dask export` does.
-
-    Parameters
-    ----------
-    settings : ExportSettings
-        The run, the file and the options.
-
-    Returns
-    -------
-    Answer
-        The columns file, images and dimensions, with a row for each file that was written.
-    """
-    path = storage.locate(settings.file)
-    if (write := _WRITERS.get(path.suffix.lower())) is None:
-        raise InputError(f"{storage.redact(path)} must end in one of {', '.join(_WRITERS)}.")
-    paths = [path, _names_file(path)] if write is _write_npy else [path]
-    for one in paths:
-        _refuse_loss(one, settings.overwrite)
-    index = ImageIndex(settings.run)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write(index, path)
-    except OSError as error:
-        reason = storage.redact(error.strerror or error)
-        raise InputError(f"cannot write {storage.redact(path)}: {reason}.") from error
-    rows = [(storage.redact(one), len(index), index.dimensions) for one in paths]
-    return Answer(("file", "images", "dimensions"), rows, {})
+def files_of(path: UPath) -> list[UPath]:
+    """Return all that an export to `path` writes."""
+    return [path, _names_file(path)] if path.suffix.lower() == ".npy" else [path]
 
 
-def _refuse_loss(path: UPath, overwrite: bool) -> None:
-    if path.is_dir() and (storage.read_json(path / "zarr.json") or {}).get("attributes") != _MARK:
-        raise InputError(f"{storage.redact(path)} is a folder of other files. Change FILE.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{storage.redact(path)} exists. Change FILE, or give --overwrite.")
+def is_export(folder: UPath) -> bool:
+    return bool((storage.read_json(folder / "zarr.json") or {}).get("attributes") == _MARK)
 
 
 def _names_file(path: UPath) -> UPath:
@@ -125,7 +94,7 @@ def _draft_of(path: UPath) -> UPath:
     return path.with_name(f".{uuid.uuid4().hex}.partial")
 
 
-_WRITERS: dict[str, Callable[[ImageIndex, UPath], None]] = {
+WRITERS: dict[str, Callable[[ImageIndex, UPath], None]] = {
     ".npy": _write_npy,
     ".parquet": _write_parquet,
     ".zarr": _write_zarr,

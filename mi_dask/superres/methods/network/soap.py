@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-_MOMENTUM, _MEMORY = 0.95, 0.99
+_MOMENTUM, _MEMORY = 0.9, 0.95
 _NEW_BASES_EVERY = 80  # steps
 _TINY = 1e-12
 

@@ -17,7 +17,7 @@ from mi_dask.superres.methods.network.soap import Tensor
 Checkpoint = dict[str, Array]  # the layers and the optimiser's state
 
 _RATE, _HELD, _WARMING = (
-    1.5e-3,
+    3e-3,
     0.3,
     30,
 )  # the rate, for this fraction of the run, after these steps

@@ -69,6 +69,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     print(f"| MAP | {' | '.join(LABELS)} |\n|{'---|' * (1 + len(LABELS))}")
     rows = [(name, "mi-kernel", False) for name in IMITATING]
+    rows += [("rich", "mi", False)]
     rows += [(name, "target", False) for name in ALONE]
     rows += [("mobilenet", method, True) for method in ("mi-kernel", "target")]
     for name, method, is_odd in rows:
@@ -76,7 +77,7 @@ def main() -> None:
         for images, labels in ((data / name, labels) for name, labels in LABELS.items()):
             chosen = odd_labels(images, folder) if is_odd else labels
             scores.append(f"{mean_precision(images, name, method, folder, chosen):.4f}")
-        title = f"`{name}`, {'alone' if method == 'target' else 'imitating'}"
+        title = f"`{name}`, {'alone' if method == 'target' else method}"
         print(f"| {title}{', odd classes' * is_odd} | {' | '.join(scores)} |", flush=True)
     print(f"text, precision at 10: {text_precision(data / 'caltech51', folder.resolve()):.3f}")
 

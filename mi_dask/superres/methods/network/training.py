@@ -16,11 +16,9 @@ from mi_dask.superres.methods.network.soap import Tensor
 
 Checkpoint = dict[str, Array]  # the layers and the optimiser's state
 
-_RATE, _HELD, _WARMING = (
-    3e-3,
-    0.3,
-    30,
-)  # the rate, for this fraction of the run, after these steps
+_RATE = 3e-3
+_WARMING = 30  # steps, over which the rate rises
+_HELD = 0.3  # of the run; then the rate falls to 0
 _NAMES = ("first", "hidden", "last")
 
 

@@ -20,7 +20,6 @@ LABELS = {
 }
 TEACHER = "dinov2-small"
 IMITATING = ("mobilenet", "mobilenet-fast", "mobilenet-fine", "rich")
-ALONE = ("mobilenet", "rich", "resnet50", TEACHER)
 
 
 def features(images: Path, name: str, folder: Path) -> str:
@@ -32,7 +31,8 @@ def features(images: Path, name: str, folder: Path) -> str:
 
 
 def mean_precision(images: Path, name: str, method: str, folder: Path, labels: dict) -> float:
-    sides = {"target": features(images, name, folder), "source": features(images, TEACHER, folder)}
+    source = features(images, name if method == "source" else TEACHER, folder)
+    sides = {"target": features(images, name, folder), "source": source}
     options = {"images": images, "method": method, "out": folder / "scores"}
     report = mi_dask.evaluate(mi_dask.EvaluateSettings(**options, **sides, **labels))
     return next(row["value"] for row in report.results if row["metric"] == "map")
@@ -70,14 +70,15 @@ def main() -> None:
     print(f"| MAP | {' | '.join(LABELS)} |\n|{'---|' * (1 + len(LABELS))}")
     rows = [(name, "mi-kernel", False) for name in IMITATING]
     rows += [("rich", "mi", False)]
-    rows += [(name, "target", False) for name in ALONE]
+    rows += [(name, "target", False) for name in ("mobilenet", "rich")]
+    rows += [(name, "source", False) for name in ("resnet50", TEACHER)]  # by cosine distance
     rows += [("mobilenet", method, True) for method in ("mi-kernel", "target")]
     for name, method, is_odd in rows:
         scores = []
         for images, labels in ((data / name, labels) for name, labels in LABELS.items()):
             chosen = odd_labels(images, folder) if is_odd else labels
             scores.append(f"{mean_precision(images, name, method, folder, chosen):.4f}")
-        title = f"`{name}`, {'alone' if method == 'target' else method}"
+        title = f"`{name}`, {method if method.startswith('mi') else 'alone'}"
         print(f"| {title}{', odd classes' * is_odd} | {' | '.join(scores)} |", flush=True)
     print(f"text, precision at 10: {text_precision(data / 'caltech51', folder.resolve()):.3f}")
 

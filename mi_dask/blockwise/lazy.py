@@ -1,8 +1,8 @@
 """Applying a model to a Dask array lazily, and to a Zarr array a block at a time."""
 
-import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from mi_dask.errors import InputError
 from mi_dask.numeric import Array
 
 _Function = Callable[[Array], Array]
+_Region = tuple[slice, slice]
+_TileFunction = Callable[[Array, _Region, _Region, Any], Array]
 
 _SAMPLED_BYTES = 512 << 20
 
@@ -45,46 +47,92 @@ def map_rows(function: _Function, rows: Any) -> Any:
     return mapped if is_dask_collection(rows) else mapped.compute(scheduler="sync")
 
 
-def sum_some_blocks(function: Callable[[Array], Any], array: Any) -> Any:
-    """Return the sum of ``function(block)``, as a Dask array without axes.
+def sum_by_picture(function: Callable[[Array], Any], stack: Any) -> Any:
+    """Return the sum of ``function(tile)`` over each picture, as objects of shape (..., 1, 1, 1).
 
-    Dask holds these blocks until the sum is known, so of a large array they are an even sample.
+    `stack` is a Dask array (..., rows, columns, channels). Dask holds a picture's blocks until its
+    sum is known, so of a large one they are an even sample.
     """
     import dask.array as da  # slow to import
 
-    blocks = array.to_delayed(optimize_graph=False).ravel()
-    count = int(np.clip(len(blocks) * _SAMPLED_BYTES // array.nbytes, 1, len(blocks)))
-    drawn = ((np.arange(count) + 0.5) * len(blocks) / count).astype(int)
-    total = delayed(_sum)([delayed(function)(block) for block in blocks[drawn]])
-    return da.from_delayed(total, (), object, meta=np.empty((), object))
+    down, across, _ = stack.numblocks[-3:]
+    held = np.prod([*stack.chunksize[:-3], *stack.shape[-3:]], dtype=float) * stack.dtype.itemsize
+    wanted = down * across * _SAMPLED_BYTES / held
+    rows = int(np.clip(max(np.sqrt(wanted), wanted / across), 1, down))
+    for axis, count in [(-3, rows), (-2, int(np.clip(wanted / rows, 1, across)))]:
+        drawn = ((np.arange(count) + 0.5) * stack.numblocks[axis] / count).astype(int)
+        stack = stack.blocks[(slice(None),) * (stack.ndim + axis) + (drawn.tolist(),)]
+    nothing = np.empty((0,) * stack.ndim, object)
+    terms = stack.map_blocks(
+        partial(_each_picture, function), chunks=(*stack.chunks[:-3], 1, 1, 1), meta=nothing
+    )
+    axes = stack.ndim - 3, stack.ndim - 2
+    return da.reduction(terms, np.sum, np.sum, axes, keepdims=True, dtype=object, meta=nothing)
 
 
-def _sum(terms: list[Any]) -> Array:
-    return np.array(reduce(operator.add, terms), object)
+def _each_picture(function: Callable[[Array], Any], block: Array) -> Array:
+    terms = np.empty((*block.shape[:-3], 1, 1, 1), object)
+    for index in np.ndindex(block.shape[:-3]):
+        terms[index] = function(block[index])
+    return terms
 
 
 def map_tiles(
-    function: Callable[[Array, Any], Array], image: Any, argument: Any, reach: int, scale: int
+    function: _TileFunction, stack: Any, arguments: Any, reach: int, shape: tuple[int, int]
 ) -> Any:
-    """Lazily apply a `function` that enlarges an image, and looks at most `reach` pixels away.
+    """Lazily enlarge each picture of a Dask array (..., rows, columns, channels) to `shape`.
 
-    The function takes a tile, and then the value of `argument`, a Dask array without axes.
+    The `function` looks at most `reach` pixels away. It takes a tile, that tile's region, the
+    region of the enlargement to return, and its picture's entry in `arguments`, which is None or
+    comes from `sum_by_picture`.
     """
     import dask.array as da  # slow to import
 
-    whole = {axis: -1 for axis, side in enumerate(image.shape) if axis == 2 or side <= reach}
-    image = image.rechunk(whole)
-    depths = {axis: 0 if axis in whole else reach for axis in range(image.ndim)}
-    tiles = da.overlap.overlap(image, depths, "none")
-    chunks = [tuple(side * scale for side in sides) for sides in tiles.chunks[:2]]
-    large = tiles.map_blocks(
-        _apply,
-        _as_one_task(function),
-        argument,
-        chunks=(*chunks, *tiles.chunks[2:]),
-        meta=np.empty((0,) * image.ndim, image.dtype),
+    axes, spans, depths = (stack.ndim - 3, stack.ndim - 2), [], {}
+    for axis, large in zip(axes, shape, strict=True):
+        small, depth = stack.shape[axis], max(reach, 1)
+        sides = da.overlap.ensure_minimum_chunksize(min(depth, small), stack.chunks[axis])
+        stack, depths[axis] = stack.rechunk({axis: sides}), depth if sides[1:] else 0
+        spans.append(
+            [
+                (
+                    slice(max(start - depth, 0), min(stop + depth, small)),
+                    slice(start * large // small, stop * large // small),
+                )
+                for start, stop in pairwise(np.cumsum([0, *sides]).tolist())
+            ]
+        )
+    chunks = [tuple(span.stop - span.start for _, span in line) for line in spans]
+    return da.overlap.overlap(stack, depths, "none").map_blocks(
+        _enlarge_block,
+        _as_one_task(partial(_enlarge_pictures, function, spans)),
+        arguments,
+        chunks=(*stack.chunks[:-3], *chunks, stack.chunks[-1]),
+        meta=np.empty((0,) * stack.ndim, stack.dtype),
     )
-    return da.overlap.trim_internal(large, {a: d * scale for a, d in depths.items()}, "none")
+
+
+def _enlarge_block(
+    block: Array, function: Callable[..., Array], arguments: Any, block_id: Any = None
+) -> Array:
+    return function(block, arguments, *block_id[-3:-1])
+
+
+def _enlarge_pictures(
+    function: _TileFunction,
+    spans: list[list[tuple[slice, slice]]],
+    block: Array,
+    arguments: Array | None,
+    down: int,
+    across: int,
+) -> Array:
+    held, region = zip(spans[0][down], spans[1][across], strict=True)
+    large = [
+        function(block[index], held, region, None if arguments is None else arguments[index].item())
+        for index in np.ndindex(block.shape[:-3])
+    ]
+    sides = (span.stop - span.start for span in region)
+    return np.array(large, block.dtype).reshape(*block.shape[:-3], *sides, block.shape[-1])
 
 
 def _as_one_task(function: Callable[..., Array]) -> Any:
@@ -92,5 +140,5 @@ def _as_one_task(function: Callable[..., Array]) -> Any:
     return delayed(function, pure=False, traverse=False)
 
 
-def _apply(block: Array, function: Callable[..., Array], *arguments: Any) -> Array:
-    return function(block, *arguments)
+def _apply(block: Array, function: Callable[..., Array]) -> Array:
+    return function(block)

@@ -2,23 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from upath import UPath
 
-from mi_dask.inputs.listing import folders_of, list_together
+from mi_dask.errors import UnreadableError
+from mi_dask.inputs.images.readers import pages_of
+from mi_dask.inputs.listing import ImageFile, folders_of, list_together
 from mi_dask.pixels.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
 from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
-from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES
+from mi_dask.settings.sr import QUALITIES
 from mi_dask.settings.upscale import UpscaleSettings
 from mi_dask.store import storage
-from mi_dask.store.runs import RUN_SUBFOLDER
 from mi_dask.superres.built_in import built_in_model, find_built_in
+from mi_dask.superres.choice import BUILT_IN_SCALES, checked_size
+from mi_dask.superres.methods.sizes import Size
 from mi_dask.superres.model import StoredModel, open_model
-from mi_dask.superres.output.destinations import Destination, destinations_of
+from mi_dask.superres.output.destinations import Destination, Target, destinations_of
 from mi_dask.superres.output.encoding import format_named
 from mi_dask.superres.output.enlarging import SKIPPED, Enlarger, Outcome, enlarge_files
 
@@ -28,10 +33,13 @@ _TASK_BYTES = 600e6  # a cascade, a slab and a tile
 @Command
 def upscale(settings: UpscaleSettings) -> Job[Answer]:
     """Enlarge image files into a folder, and list what became of each."""
-    out, images = storage.locate(settings.out), list_together(settings.images)
-    planned = destinations_of(images.files, out, settings.format)
-    method, scale = QUALITIES[settings.quality or "good"], settings.scale or DEFAULT_SCALE
-    given = open_model(settings.model, method, settings.scale) if settings.model else None
+    images = list_together(settings.images)
+    target = Target.of(settings.out, settings.format, len(images.files))
+    planned = destinations_of(images.files, target)
+    method = QUALITIES[settings.quality or "good"]
+    given = open_model(settings.model, method) if settings.model else None
+    size = checked_size(Size(settings.scale, settings.width, settings.height), given)
+    built_in = [] if given else _built_in_scales(size, [one.source for one in planned])
 
     def execute(run: Run) -> Answer:
         run.before_replacing()
@@ -43,10 +51,10 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
         if given and given.method != method and (settings.quality or given.method != "anchored"):
             run.note(f"the model has no {method}, so this uses its best method, {given.method}.")
         try:
-            model = given or _built_in(run, scale, method, scratch)
-            rule = rule_of(settings.data_range, model.data_range)
-            wanted = settings.format and format_named(settings.format)
-            enlarger = Enlarger(model, wanted, scratch, rule)
+            models = [given] if given else [_built_in(run, n, method, scratch) for n in built_in]
+            rule = rule_of(settings.data_range, models[0].data_range if models else "tight")
+            wanted = target.format and format_named(target.format)
+            enlarger = Enlarger({one.scale: one for one in models}, size, wanted, scratch, rule)
             outcomes = enlarge_files(run.tasks, enlarger, planned)
         finally:
             storage.remove(scratch)
@@ -60,10 +68,10 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
         return Answer(("image", "output", "state"), rows, run.skipped, run.notes)
 
     inputs = [*folders_of(images.files), *(given.folders if given else ())]
-    is_trained = given or find_built_in(scale, method)[1]
+    is_trained = all(find_built_in(scale, method)[1] for scale in built_in)
     names = ["outputs"] if is_trained else ["built-in model", "outputs"]
     stages = [Estimate(name, memory=_TASK_BYTES, is_output=True) for name in names]
-    return Job(out / RUN_SUBFOLDER, inputs, Step(execute, RUN, stages=stages), on_threads=True)
+    return Job(target.run_folder, inputs, Step(execute, RUN, stages=stages), on_threads=True)
 
 
 def _take_notes(
@@ -71,13 +79,33 @@ def _take_notes(
 ) -> None:
     for note in describe_ranges((found for one in outcomes for found in one.ranges), rule):
         run.note(note)
+    if kept := [
+        one.name for one, its in zip(planned, outcomes, strict=True) if its.is_large_enough
+    ]:
+        run.note(f"{kept[0]} was already large enough and keeps its size{_likewise(kept[1:])}.")
     lacking = defaultdict(list)
     for destination, outcome in zip(planned, outcomes, strict=True):
         for omitted in outcome.omitted:
             lacking[omitted].append(destination.name)
     for omitted, (first, *others) in lacking.items():
-        likewise = f", and likewise {len(others):,} more" if others else ""
-        run.note(f"the output {first} cannot hold {omitted}{likewise}.")
+        run.note(f"the output {first} cannot hold {omitted}{_likewise(others)}.")
+
+
+def _likewise(others: Sequence[str]) -> str:
+    return f", and likewise {len(others):,} more" if others else ""
+
+
+def _built_in_scales(size: Size, files: Sequence[ImageFile]) -> list[int]:
+    """Return the scales of the built-in models that the files need, so that no other is trained."""
+    if size.scale:
+        return sorted(set(size.passes((1, 1), BUILT_IN_SCALES)))
+    needed: set[int] = set()
+    for file in files:
+        if len(needed) == len(BUILT_IN_SCALES) or not (file.path and storage.is_local(file.path)):
+            return list(BUILT_IN_SCALES)  # a remote header would cost a download
+        with suppress(UnreadableError, OSError):  # it is named when it is enlarged
+            needed.update(size.passes(next(pages_of(Path(file.path.path))).shape, BUILT_IN_SCALES))
+    return sorted(needed)
 
 
 def _built_in(run: Run, scale: int, method: str, scratch: UPath) -> StoredModel:

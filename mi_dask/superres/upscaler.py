@@ -1,6 +1,6 @@
 """Enlarging arrays with the model of an `sr` run, or with the built-in one."""
 
-from functools import partial
+from numbers import Integral, Real
 from os import PathLike, fspath
 from typing import Any
 
@@ -8,20 +8,23 @@ import numpy as np
 from dask.base import is_dask_collection
 from numpy.typing import ArrayLike
 
-from mi_dask.blockwise.lazy import map_tiles, sum_some_blocks
 from mi_dask.errors import InputError, unknown
-from mi_dask.numeric import Array
 from mi_dask.pixels.bands import Bands
-from mi_dask.pixels.ranges import Range, RangeRule, type_range
+from mi_dask.pixels.ranges import Range, RangeRule
 from mi_dask.runtime.cluster.local import core_count
 from mi_dask.runtime.progress import Progress
 from mi_dask.settings.fields import read_data_range
-from mi_dask.settings.sr import DEFAULT_SCALE, QUALITIES, SCALES
+from mi_dask.settings.sr import QUALITIES
+from mi_dask.settings.upscale import LARGEST_SCALE, LONGEST_SIDE
+from mi_dask.superres.arrays.axes import picture_axes
+from mi_dask.superres.arrays.labelled import is_labelled, labelled_like, no_data_in, numbered_axes
+from mi_dask.superres.arrays.stacks import enlarge_stack
 from mi_dask.superres.built_in import built_in_model
-from mi_dask.superres.methods.enlarging import Model, cast_samples, enlarge_picture
-from mi_dask.superres.model import open_model
-
-_MOST_UNSTATED = 4  # channels; a longer last axis could well be the columns
+from mi_dask.superres.choice import BUILT_IN_SCALES, checked_size
+from mi_dask.superres.methods.sizes import Size, Stretch
+from mi_dask.superres.methods.tiles import Shape
+from mi_dask.superres.methods.zoom import Model, Zoom
+from mi_dask.superres.model import StoredModel, open_model
 
 
 class Upscaler:
@@ -34,8 +37,12 @@ class Upscaler:
         built-in model, which is trained on first use.
     method : str or None
         The exact method to use. None chooses by `quality`.
-    scale : {2, 3, 4} or None
-        The factor of enlargement. None is the run's own, or 2 for the built-in model.
+    scale : float or None
+        The factor of enlargement, such as 1.5 or 8. None is the run's own, or 2 for the built-in
+        model.
+    width, height : int or None
+        The size to enlarge to, in place of `scale`. The other side follows, and an image that is
+        already so large keeps its size.
     quality : {"fast", "good", "best"}
         The trade of speed for quality. A model that lacks it gives its best method.
     threads : int or None
@@ -43,8 +50,8 @@ class Upscaler:
 
     Attributes
     ----------
-    scale : int
-        The factor of enlargement.
+    scale : float or None
+        The factor of enlargement, or None if a width or a height was given.
     method : str
         The method in use.
     threads : int
@@ -53,7 +60,7 @@ class Upscaler:
     Raises
     ------
     InputError
-        If `run` holds no model of `sr`, or the model lacks the `method` or the `scale`.
+        If `run` holds no model of `sr`, or the model lacks the `method` or cannot give the size.
     RunError
         If the model is damaged.
     """
@@ -63,42 +70,67 @@ class Upscaler:
         run: str | PathLike[str] | None = None,
         method: str | None = None,
         *,
-        scale: int | None = None,
+        scale: float | None = None,
+        width: int | None = None,
+        height: int | None = None,
         quality: str = "good",
         threads: int | None = None,
     ) -> None:
         if quality not in QUALITIES:
             raise unknown("quality", quality, QUALITIES)
-        if scale not in (None, *SCALES):
-            raise InputError(f"the scale must be 2, 3 or 4, not {scale!r}.")
-        self.threads, wanted = max(threads or 0, 0) or core_count(), method or QUALITIES[quality]
-        if run is None:
-            stored = built_in_model(int(scale or DEFAULT_SCALE), wanted, self.threads, Progress())
-        else:
-            stored = open_model(fspath(run), wanted, scale)
-        if method and method != stored.method:
-            raise unknown("method", method, stored.offered)
-        self.scale, self.method, self._model = stored.scale, stored.method, stored.load()
-        self._data_range = stored.data_range
+        size = _size_of(scale, width, height)
+        self.threads, self.method = (
+            max(threads or 0, 0) or core_count(),
+            method or QUALITIES[quality],
+        )
+        given = None if run is None else open_model(fspath(run), self.method)
+        self._size, self._exact_method = checked_size(size, given), method
+        self._scales = (given.scale,) if given else BUILT_IN_SCALES
+        self._models: dict[int, Model] = {}
+        self._data_range: RangeRule = "type"
+        self.scale = self._size.scale
+        if given:
+            self._load(given)
+        elif self.scale:
+            self._zoom((1, 1))  # so that any training happens now
+
+    def _load(self, stored: StoredModel) -> None:
+        if self._exact_method not in (None, stored.method):
+            raise unknown("method", str(self._exact_method), stored.offered)
+        self.method, self._data_range = stored.method, stored.data_range
+        self._models[stored.scale] = stored.load()
+
+    def _zoom(self, shape: Shape) -> Zoom:
+        passes = self._size.passes(shape, self._scales)
+        for scale in sorted(set(passes) - self._models.keys()):
+            self._load(built_in_model(scale, self.method, self.threads, Progress()))
+        models = tuple(self._models[scale] for scale in passes)
+        return Zoom(models, Stretch.of(shape, self._size.factor(shape)))
 
     def enlarge(
         self,
         image: ArrayLike,
         *,
-        channel_axis: int | None = None,
+        axes: tuple[int | str, int | str] | None = None,
+        channel_axis: int | str | None = None,
         alpha: bool = False,
         rgb: bool | None = None,
         data_range: float | tuple[float, float] | None = None,
     ) -> Any:
-        """Return the image `scale` times as high and wide, in the same unit and sample type.
+        """Return the enlarged image, in the same unit and sample type.
 
         Parameters
         ----------
-        image : array of shape (rows, columns), or with a third axis of channels
-            Integers or floats. NaN or a mask marks a hole, which stays one. A Dask array stays
-            lazy, and is enlarged chunk by chunk, without seams.
-        channel_axis : int or None
-            The axis of the channels. None takes the last, if there are at most 4.
+        image : array of shape (..., rows, columns) or (..., rows, columns, channels)
+            Integers or floats. Each picture of a stack is enlarged by itself. NaN or a mask marks
+            a hole, which stays one. A Dask array stays lazy, and is enlarged chunk by chunk,
+            without seams. An `xarray.DataArray` keeps its labels, with finer coordinates.
+        axes : (int, int), (str, str) or None
+            The axes of the rows and the columns. None takes dimensions with names such as y and
+            x, or else the last two axes apart from the channels.
+        channel_axis : int, str or None
+            The axis of the channels. None takes a dimension with a name such as c or band, or else
+            the last axis, if it has at most 4 entries and the `axes` are not known.
         alpha : bool
             Whether the last channel is opacity, from 0 to the type's largest value. For floats
             that is white in `data_range`, or else 1. Otherwise it is data, like the others.
@@ -113,44 +145,53 @@ class Upscaler:
 
         Returns
         -------
-        array of shape (scale * rows, scale * columns), with any channels on their axis
-            A masked array or a Dask array if `image` is one, and otherwise a NumPy array.
+        array with more rows and columns, and its other axes as they were
+            A masked array, a Dask array or a `DataArray` if `image` is one, and otherwise a NumPy
+            array.
 
         Raises
         ------
         InputError
             If the samples are not integers or floats, or the shape does not fit the arguments.
         """
-        small: Any = image if is_dask_collection(image) else np.asarray(image)
+        small: Any = image
+        if labelled := is_labelled(image):
+            small, (axes, channel_axis) = small.data, numbered_axes(image, axes, channel_axis)
+        if not (is_dask_collection(small) or isinstance(small, np.ma.MaskedArray)):
+            small = np.asarray(small)
         if small.dtype.kind not in "uif" or small.dtype.itemsize > 8:
             raise InputError(f"give integers or floats, not {small.dtype}.")
-        axis = _checked_axis(small.shape, channel_axis)
-        picture = small[..., None] if axis is None else np.moveaxis(small, axis, -1)
-        bands = _bands_of(picture.shape[2], small.dtype, alpha, rgb)
+        own = picture_axes(small.shape, axes, channel_axis)
+        last = tuple(range(-len(own), 0))
+        stack = np.moveaxis(small, own, last)
+        stack = stack if own[2:] else stack[..., None]
+        zoom, bands = (
+            self._zoom(stack.shape[-3:-1]),
+            _bands_of(stack.shape[-1], small.dtype, alpha, rgb),
+        )
         rule = self._data_range if data_range is None else Range(*read_data_range(data_range))
         if data_range is None and small.dtype == np.uint8:
             rule = "type"
         if alpha and small.dtype.kind == "f" and data_range is not None:
             bands = bands._replace(opaque=read_data_range(data_range)[1])
-        if isinstance(image, np.ma.MaskedArray):
-            hidden = np.ma.getmaskarray(image)
-            hidden = hidden[..., None] if axis is None else np.moveaxis(hidden, axis, -1)
-            large = _enlarge_masked(self._model, self.threads, picture, hidden, bands, rule)
-        elif is_dask_collection(small):
-            large = _enlarge_lazily(self._model, picture, bands, rule)
-        else:
-            large = _enlarge(self._model, self.threads, picture, _measured(picture, bands, rule))
-        return large[..., 0] if axis is None else np.moveaxis(large, -1, axis)
+        if labelled:
+            bands = bands._replace(no_data=no_data_in(image))
+        large = enlarge_stack(zoom, stack, bands, rule, self.threads)
+        large = np.moveaxis(large if own[2:] else large[..., 0], last, own)
+        return labelled_like(image, large, own[:2], zoom.stretch) if labelled else large
 
 
-def _checked_axis(shape: tuple[int, ...], axis: int | None) -> int | None:
-    if len(shape) not in (2, 3) or 0 in shape:
-        raise InputError(f"give rows, columns and perhaps channels, not an array of {shape}.")
-    if axis is None and len(shape) == 3 and shape[2] > _MOST_UNSTATED:
-        raise InputError(f"give channel_axis, since it is unclear in an array of {shape}.")
-    if axis is not None and (len(shape) == 2 or axis not in range(-3, 3)):
-        raise InputError(f"an array of {shape} has no channels on axis {axis}.")
-    return -1 if axis is None and len(shape) == 3 else axis
+def _size_of(scale: Any, width: Any, height: Any) -> Size:
+    if sum(way is not None for way in (scale, width, height)) > 1:
+        raise InputError("give only one of scale, width and height.")
+    if scale is not None and not (isinstance(scale, Real) and 1 <= float(scale) <= LARGEST_SCALE):
+        raise InputError(f"the scale must be from 1 to {LARGEST_SCALE}, not {scale!r}.")
+    for side in (width, height):
+        if side is not None and not (isinstance(side, Integral) and 1 <= int(side) <= LONGEST_SIDE):
+            raise InputError(f"a side must be from 1 to {LONGEST_SIDE:,} pixels, not {side!r}.")
+    factor = float(scale or 0)
+    plain = (int(factor) if factor.is_integer() else factor) or None
+    return Size(plain, width and int(width), height and int(height))
 
 
 def _bands_of(channels: int, dtype: np.dtype[Any], alpha: bool, rgb: bool | None) -> Bands:
@@ -159,45 +200,3 @@ def _bands_of(channels: int, dtype: np.dtype[Any], alpha: bool, rgb: bool | None
     if rgb is None:
         rgb = dtype == np.uint8 and channels - alpha == 3
     return Bands(3 if rgb else 1, channels - 1 if alpha else None)
-
-
-def _measured(picture: Array, bands: Bands, rule: RangeRule) -> Bands:
-    if rule == "type" and picture.dtype.kind != "f":
-        return bands
-    return bands.measured(bands.extremes_of(picture, picture[..., 0].size), rule)
-
-
-def _enlarge_lazily(model: Model, picture: Any, bands: Bands, rule: RangeRule) -> Any:
-    import dask.array as da  # slow to import
-
-    picture = picture.rechunk({2: -1})
-    if picture.dtype.kind == "f":  # whether it has holes is not known yet
-        bands = bands._replace(no_data=np.nan)
-    if rule != "type" and not isinstance(rule, Range):
-        measure = partial(bands.extremes_of, pixels=picture[..., 0].size)
-        extremes = sum_some_blocks(measure, picture)
-    else:
-        blank = np.zeros((1, 1, picture.shape[2]), picture.dtype)
-        extremes = da.from_array(np.array(bands.extremes_of(blank, 1), object), chunks=())
-
-    def enlarge(tile: Array, found: Any) -> Array:
-        return _enlarge(model, 1, tile, bands.measured(np.asarray(found).item(), rule))
-
-    return map_tiles(enlarge, picture, extremes, model.reach + bands.reach, model.scale)
-
-
-def _enlarge_masked(
-    model: Model, threads: int, picture: Array, hidden: Array, bands: Bands, rule: RangeRule
-) -> Array:
-    """Enlarge floats in which NaN stands for the mask."""
-    values, dtype = np.where(hidden, np.nan, picture), picture.dtype
-    bands = bands._replace(opaque=bands.opaque_in(dtype))
-    bands = _measured(values, bands, type_range(dtype) if rule == "type" else rule)
-    large = np.ma.masked_invalid(_enlarge(model, threads, values, bands), copy=False)
-    return np.ma.array(cast_samples(large.filled(0), dtype), mask=large.mask)
-
-
-def _enlarge(model: Model, threads: int, picture: Array, bands: Bands) -> Array:
-    native = picture.astype(picture.dtype.newbyteorder("="), copy=False)
-    large = enlarge_picture(model, native, bands, slice(0, len(picture)), threads)
-    return large.astype(picture.dtype, copy=False)

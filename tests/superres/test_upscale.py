@@ -118,8 +118,6 @@ def test_any_run_serves_and_gives_the_scale(enlarge, scenes, client, tmp_path):
     enlarge(scenes[1] / "6.png", model=tmp_path / "run")
     expected = Upscaler(tmp_path / "run", "jor").enlarge(scene(6))
     np.testing.assert_array_equal(Image.open(tmp_path / "out/6.png"), expected)
-    with pytest.raises(InputError, match="enlarges x2, not x3"):
-        enlarge(scenes[1], model=tmp_path / "run", scale=3)
 
 
 def test_the_built_in_model_is_trained_once(enlarge, client, tmp_path, monkeypatch):
@@ -158,7 +156,7 @@ def test_the_command_needs_no_cluster(cascade, scenes, tmp_path):
 @pytest.mark.parametrize(
     ("image", "message"),
     [
-        (np.zeros((3, 20, 20)), "give channel_axis"),
+        (np.zeros((20, 20, 8)), "give channel_axis"),
         (np.zeros((0, 5)), "give rows, columns"),
         (np.zeros((4, 4), complex), "integers or floats"),
     ],

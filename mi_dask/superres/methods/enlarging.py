@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,65 +12,63 @@ from mi_dask.pixels.luma import BLACK, LUMA, SPAN
 from mi_dask.pixels.ranges import Range, type_range
 from mi_dask.superres.methods.cascade import loops
 from mi_dask.superres.methods.cascade.canvas import cubic_filter
-from mi_dask.superres.methods.tiles import Tile, even_tiles
+from mi_dask.superres.methods.resample import CUBIC, LANCZOS
+from mi_dask.superres.methods.sizes import Stretch
+from mi_dask.superres.methods.tiles import Region, whole, within
+from mi_dask.superres.methods.zoom import Model as Model, Zoom
 
 _LARGEST_VALUE = 1e6  # times the range; the compiled loops square their values in float32
 
 
-class Model(Protocol):
-    """Every method of super-resolution provides this interface.
-
-    A model that restores colour also has `enlarge_rgb`, which is like `enlarge` but takes and
-    returns float32 of shape (height, width, 3).
-    """
-
-    @property
-    def scale(self) -> int: ...
-
-    @property
-    def reach(self) -> int:
-        """Return the radius of the receptive field, in small pixels."""
-
-    def enlarge(self, small: Array) -> Array:
-        """Enlarge (height, width) luma from 0 to 1, to (height * scale, width * scale)."""
-
-
 def enlarge_picture(model: Model, picture: Array, bands: Bands, rows: slice, threads: int) -> Array:
-    """Enlarge some `rows` of a picture (height, width, channels), keeping its sample type.
+    """Enlarge some `rows` of a picture (height, width, channels) by the model's own scale.
 
-    The model restores luma, and each band of data by itself. Colour and opacity, in which the
-    eye sees less, are interpolated. The result is (rows * scale, width * scale, channels).
+    The result is (rows * scale, width * scale, channels).
     """
-    height, width, channels = picture.shape
-    scale = model.scale
-    large = np.empty(((rows.stop - rows.start) * scale, width * scale, channels), picture.dtype)
+    height, width, _ = picture.shape
+    zoom = Zoom((model,), Stretch.of((height, width), model.scale))
+    region = zoom.stretch.rows(slice(rows.start * model.scale, rows.stop * model.scale))
+    return enlarge_region(zoom, picture, whole((height, width)), bands, region, threads)
 
-    def fill(tile: Tile) -> None:
-        down, across = tile.inner
-        place = slice(down.start - rows.start, down.stop - rows.start), across
-        whole = _enlarge_tile(model, picture[tile.outer], bands)
-        large[_scaled(place, scale)] = whole[_scaled(tile.inner_of_outer, scale)]
 
-    tiles = even_tiles((height, width), rows, model.reach + bands.reach, threads)
+def enlarge_region(
+    zoom: Zoom, samples: Array, held: Region, bands: Bands, region: Region, threads: int
+) -> Array:
+    """Return a `region` of an enlarged picture, in the picture's sample type.
+
+    `samples` (rows, columns, channels) are the `held` region of the picture, which must include
+    ``zoom.source(region, bands.reach)``. A model restores luma, and each band of data by itself.
+    Colour and opacity, in which the eye sees less, are interpolated.
+    """
+    if bands.are_classes or not zoom.models:
+        return _nearest(zoom.stretch, samples, held, region)
+    shape = (span.stop - span.start for span in region)
+    large = np.empty((*shape, samples.shape[2]), samples.dtype)
+
+    def fill(tile: Region) -> None:
+        source = zoom.source(tile, bands.reach)
+        small = samples[within(source, held)]
+        large[within(tile, region)] = _enlarge_tile(zoom, small, source, bands, tile)
+
     with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if threads > 1 else map)(fill, tiles))
+        list((pool.map if threads > 1 else map)(fill, zoom.tiles(region, threads)))
     return large
 
 
-def _scaled(region: tuple[slice, slice], scale: int) -> tuple[slice, ...]:
-    return tuple(slice(span.start * scale, span.stop * scale) for span in region)
+def _scaled(region: Region, scale: int) -> Region:
+    rows, columns = (slice(span.start * scale, span.stop * scale) for span in region)
+    return rows, columns
 
 
-def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
-    if bands.are_classes:
-        return _repeated(tile, model.scale)
+def _enlarge_tile(zoom: Zoom, tile: Array, held: Region, bands: Bands, region: Region) -> Array:
     holes = bands.holes_in(tile) if bands.no_data is not None else None
     known = tile if holes is None else np.where(holes, 0, tile)
     groups, parts = bands.groups(tile.shape[2]), {}
     opacity = None
     if bands.alpha is not None:
         opacity = np.maximum(known[..., bands.alpha, None], 0).astype(np.float32)
-        parts[bands.alpha] = _interpolate_alpha(opacity, model.scale, bands, tile.dtype)
+        smooth = _interpolate(zoom, opacity, held, region).clip(0, bands.opaque_in(tile.dtype))
+        parts[bands.alpha] = cast_samples(smooth, tile.dtype)
     for group, extent in zip(groups, bands.ranges or repeat(type_range(tile.dtype)), strict=False):
         values = _above_black(known[..., group], extent)
         if holes is not None:
@@ -79,9 +77,8 @@ def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
             )
         if opacity is not None and group.start < bands.alpha:
             values = bleed_colours(values, opacity)
-        parts[group.start] = _restore(
-            model, values.astype(np.float32, copy=False), extent, tile.dtype
-        )
+        values = values.astype(np.float32, copy=False)
+        parts[group.start] = _restore(zoom, values, held, region, extent, tile.dtype)
     large = np.dstack([parts[first] for first in sorted(parts)]) if len(parts) > 1 else parts[0]
 
     if bands.no_data is not None and tile.dtype.kind != "f":
@@ -89,12 +86,14 @@ def _enlarge_tile(model: Model, tile: Array, bands: Bands) -> Array:
         if mistaken.any():  # or else the value may not even fit the type
             large[mistaken] = bands.no_data + (-1 if bands.no_data > 0 else 1)
     if holes is not None:
-        np.copyto(large, _repeated(tile, model.scale), where=_repeated(holes, model.scale))
+        marks, hidden = (_nearest(zoom.stretch, one, held, region) for one in (tile, holes))
+        np.copyto(large, marks, where=hidden)
     return large
 
 
-def _repeated(samples: Array, scale: int) -> Array:
-    return samples.repeat(scale, axis=0).repeat(scale, axis=1)
+def _nearest(stretch: Stretch, samples: Array, held: Region, region: Region) -> Array:
+    rows, columns = stretch.nearest(region)
+    return np.asarray(samples[rows - held[0].start].take(columns - held[1].start, axis=1))
 
 
 def _is_narrow(dtype: np.dtype[Any]) -> bool:
@@ -113,29 +112,44 @@ def _above_black(samples: Array, extent: Range) -> Array:
     return values
 
 
-def _restore(model: Model, values: Array, extent: Range, dtype: np.dtype[Any]) -> Array:
+def _restore(
+    zoom: Zoom, values: Array, held: Region, region: Region, extent: Range, dtype: np.dtype[Any]
+) -> Array:
     """Enlarge grey or RGB `values` from `_above_black`, and give them their unit again."""
-    white = extent.span if _is_narrow(dtype) else 1
-    if values.shape[2] == 3 and hasattr(model, "enlarge_rgb"):
-        large = model.enlarge_rgb(values / np.float32(white)) * np.float32(white)
-    elif _is_narrow(dtype):
-        luma, detail = _enlarge_luma(model, values, white)
+    white, first = extent.span if _is_narrow(dtype) else 1, zoom.models[0]
+    if zoom.is_one_pass and _is_narrow(dtype) and not _takes_colours(first, values):
+        luma, detail = _enlarge_luma(first, values, white)  # and round while painting, for speed
         if extent.low:
             detail += np.float32(extent.low)
-        return _paint(values, luma, detail, dtype)
-    else:
-        large = _paint(values, *_enlarge_luma(model, values, white), np.dtype(np.float32))
-    large = large.astype(np.result_type(dtype, np.float32), copy=False)
+        return _paint(values, luma, detail, dtype)[within(region, _scaled(held, first.scale))]
+    for model, needed in zip(zoom.models, zoom.needs(region)[1:], strict=True):
+        values = _one_pass(model, values, white)[within(needed, _scaled(held, model.scale))]
+        held = needed
+    if zoom.shrinks:
+        values = LANCZOS.resample(values, held, zoom.shapes[-1], zoom.stretch.large, region)
+    large = values.astype(np.result_type(dtype, np.float32), copy=False)
     large *= extent.span / white
     large += extent.low
     return cast_samples(large, dtype)
 
 
-def _interpolate_alpha(opacity: Array, scale: int, bands: Bands, dtype: np.dtype[Any]) -> Array:
-    height, width, _ = opacity.shape
+def _takes_colours(model: Model, values: Array) -> bool:
+    return values.shape[2] == 3 and hasattr(model, "enlarge_rgb")
+
+
+def _one_pass(model: Any, values: Array, white: float) -> Array:
+    if _takes_colours(model, values):
+        return np.asarray(model.enlarge_rgb(values / np.float32(white)) * np.float32(white))
+    return _paint(values, *_enlarge_luma(model, values, white), np.dtype(np.float32))
+
+
+def _interpolate(zoom: Zoom, values: Array, held: Region, region: Region) -> Array:
+    if not zoom.is_one_pass:
+        return CUBIC.resample(values, held, *zoom.stretch, region)
+    (height, width, _), scale = values.shape, zoom.models[0].scale
     flat = np.zeros((height * scale, width * scale), np.float32)
-    large = _paint(opacity, flat[:height, :width], flat, flat.dtype)
-    return cast_samples(large.clip(0, bands.opaque_in(dtype)), dtype)
+    large = _paint(values, flat[:height, :width], flat, flat.dtype)
+    return large[within(region, _scaled(held, scale))]
 
 
 def cast_samples(values: Array, dtype: np.dtype[Any]) -> Array:

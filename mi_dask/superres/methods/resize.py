@@ -37,5 +37,10 @@ def enlarge_bicubic(image: Array, scale: int) -> Array:
 def cubic_weights(scale: int) -> Array:
     """Return the (5, scale) weights from five pixels in a row to those that replace the middle."""
     gaps = np.abs(np.arange(-_REACH, _REACH + 1)[:, None] - (np.arange(scale) + 0.5) / scale + 0.5)
+    return keys_cubic(gaps)
+
+
+def keys_cubic(gaps: Array) -> Array:
+    """Return the weights of pixels at these distances."""
     near, far = np.polyval([1.5, -2.5, 0, 1], gaps), np.polyval([-0.5, 2.5, -4, 2], gaps)
     return np.where(gaps <= 1, near, np.where(gaps < 2, far, 0))

@@ -32,11 +32,20 @@ class Tile(NamedTuple):
     @property
     def inner_of_outer(self) -> Region:
         """Return the inner region in the coordinates of the outer one."""
-        rows, columns = (
-            slice(inner.start - outer.start, inner.stop - outer.start)
-            for outer, inner in zip(self.outer, self.inner, strict=True)
-        )
-        return rows, columns
+        return within(self.inner, self.outer)
+
+
+def whole(shape: Shape) -> Region:
+    return slice(0, shape[0]), slice(0, shape[1])
+
+
+def within(inner: Region, outer: Region) -> Region:
+    """Return a region in the coordinates of one that holds it."""
+    rows, columns = (
+        slice(span.start - around.start, span.stop - around.start)
+        for span, around in zip(inner, outer, strict=True)
+    )
+    return rows, columns
 
 
 def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
@@ -45,12 +54,11 @@ def tiles_of(shape: Shape, side: int, margin: int) -> Iterator[Tile]:
         yield Tile.around(inner, shape, margin)
 
 
-def even_tiles(shape: Shape, rows: slice, margin: int, least: int) -> list[Tile]:
-    """Cover some `rows` with tiles of about equal size, at `least` so many if that pays."""
-    downs = even_spans(rows, SIDE)
+def even_tiles(shape: Shape, least: int) -> list[Region]:
+    """Cover an image with regions of about equal size, at `least` so many if that pays."""
+    downs = even_spans(slice(0, shape[0]), SIDE)
     side = max(min(SIDE, -(-shape[1] // -(-least // len(downs)))), min(SIDE, _NARROWEST))
-    acrosses = even_spans(slice(0, shape[1]), side)
-    return [Tile.around((down, across), shape, margin) for down in downs for across in acrosses]
+    return list(product(downs, even_spans(slice(0, shape[1]), side)))
 
 
 def even_spans(span: slice, longest: int) -> list[slice]:

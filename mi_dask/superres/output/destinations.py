@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
-from mi_dask.inputs.listing import ImageFile
+from mi_dask.inputs.listing import SUFFIXES, ImageFile
 from mi_dask.inputs.names import folded
 from mi_dask.store import storage
 from mi_dask.store.runs import RUN_SUBFOLDER
@@ -81,27 +81,56 @@ def file_digest(path: UPath) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def destinations_of(
-    files: Sequence[ImageFile], out: UPath, wanted_format: str | None
-) -> list[Destination]:
+class Target(NamedTuple):
+    """A target is what `--out` means: a folder, and perhaps the name of the one output in it."""
+
+    folder: UPath
+    name: str | None
+    format: str | None
+
+    @classmethod
+    def of(cls, spec: str, wanted_format: str | None, images: int) -> "Target":
+        """Read `--out`. It names a file if it has an image's suffix and is no folder."""
+        out = storage.locate(spec)
+        shown, suffix = storage.redact(out), out.suffix.lower()
+        if suffix not in SUFFIXES or spec.endswith("/") or out.is_dir():
+            if out.is_file():
+                raise InputError(f"--out {shown} is a file, and not an image. Give a folder.")
+            return cls(out, None, wanted_format)
+        if images > 1:
+            raise InputError(f"--out {shown} names one file for {images:,} images. Give a folder.")
+        if suffix in SUBSTITUTES:
+            raise InputError(f"{suffix} is not written. End --out with .{SUBSTITUTES[suffix]}.")
+        if wanted_format and format_named(wanted_format) != format_named(suffix[1:]):
+            raise InputError(f"--out {shown} is no {wanted_format} file. Leave out --format.")
+        return cls(out.parent, out.name, suffix[1:])
+
+    @property
+    def run_folder(self) -> UPath:
+        """Return the job's folder. Each named file has its own, so that jobs can share a folder."""
+        home = self.folder / RUN_SUBFOLDER
+        return home / "jobs" / _key(self.name) if self.name else home
+
+
+def destinations_of(files: Sequence[ImageFile], target: Target) -> list[Destination]:
     """Return the destination of each file, leaving out files that are earlier outputs.
 
     Any other clash of names raises InputError, which refuses the whole job.
     """
+    out = target.folder
     shown, real_out = storage.redact(out), storage.resolve(out)
-    if out.is_file():
-        raise InputError(f"--out {shown} is a file. Give a folder.")
     receipts = storage.file_sizes(out / _RECEIPTS)
 
     def is_output(file: ImageFile) -> bool:
         inside = str(file.path).removeprefix(f"{real_out}/")
-        if inside == str(file.path) or _key(inside) not in receipts:
+        if target.name or inside == str(file.path) or _key(inside) not in receipts:
             return False
         return Destination(file, out, inside).entry() is not None
 
     if not (originals := [file for file in files if not is_output(file)]):
         raise InputError(f"these images are the outputs in {shown}. Give another --out.")
-    names = _output_names([file.name for file in originals], wanted_format)
+    own_names = [file.name for file in originals]
+    names = [target.name] if target.name else _output_names(own_names, target.format)
     planned, sidecars = [], Sidecars()
     for file, name in zip(originals, names, strict=True):
         beside = (Destination(found, out, output) for found, output in sidecars.of(file, name))
@@ -109,7 +138,8 @@ def destinations_of(
 
     everything = [one for image in planned for one in (image, *image.sidecars)]
     inputs = {str(one.source.path) for one in everything}
-    present = None if storage.is_local(out) else storage.file_sizes(out)  # one request for all
+    is_listed = not (storage.is_local(out) or target.name)
+    present = storage.file_sizes(out) if is_listed else None  # one request for all
     clashes = []
     for one in everything:
         real = storage.resolve(one.path)
@@ -117,7 +147,7 @@ def destinations_of(
             raise InputError(f"{one.name} would land outside {shown}. Give another --out.")
         if str(real) in inputs:
             raise InputError(f"that would replace the input {one.name}. Give another --out.")
-        exists = os.path.lexists(one.path.path) if present is None else one.name in present
+        exists = _exists(one.path) if present is None else one.name in present
         if exists and _key(one.name) not in receipts:
             clashes.append(one.name)
     if clashes:
@@ -126,6 +156,10 @@ def destinations_of(
             f"{', '.join(clashes[:_CLASHES_SHOWN])}. Move them, or give another --out."
         )
     return planned
+
+
+def _exists(path: UPath) -> bool:
+    return os.path.lexists(path.path) if storage.is_local(path) else path.exists()
 
 
 def _output_names(names: Sequence[str], wanted_format: str | None) -> list[str]:

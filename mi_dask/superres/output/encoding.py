@@ -1,6 +1,7 @@
 """Writing an enlarged image strip by strip, with the original's depth, pages and metadata."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from PIL import Image
 
 from mi_dask.errors import UnreadableError
 from mi_dask.inputs.images import jpeg, png
-from mi_dask.inputs.images.page import EXIF, ICC, XMP, Page, with_metadata
+from mi_dask.inputs.images.page import EXIF, ICC, MOST_PIXELS, XMP, Page, with_metadata
 from mi_dask.inputs.images.readers import pages_of, pictures_in
 from mi_dask.numeric import Array
+from mi_dask.settings.upscale import LONGEST_SIDE
+from mi_dask.superres.methods.sizes import Stretch
 from mi_dask.superres.output import exif
 from mi_dask.superres.output.tiff import Strips, exif_in, write_tiff
 
@@ -23,6 +26,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "webp": {"lossless": True, "effort": 1},
 }
 _SLIDE_DELAY = 1000  # milliseconds, for the pictures of a burst
+_MOST_OUTPUT_PIXELS = 16 * MOST_PIXELS
 _ANIMATED = {"png", "webp", "gif", "avif", "heic"}
 
 
@@ -34,23 +38,23 @@ class Format(NamedTuple):
     sample_types: tuple[str, ...] | None  # None for any
     has_alpha: bool
     longest_side: int
-    most_pixels: float = np.inf  # for encoders that hold the whole image
+    most_pixels: int = _MOST_OUTPUT_PIXELS  # fewer for encoders that hold the whole image
 
 
 FORMATS = {
-    "png": Format("PNG", (".png", ".apng"), ("uint8", "uint16"), True, 1_000_000),
+    "png": Format("PNG", (".png", ".apng"), ("uint8", "uint16"), True, LONGEST_SIDE),
     "tiff": Format(
         "TIFF",
         (".tif", ".tiff", ".btf", ".geotiff", ".gtiff", ".ptif", ".tf8"),
         None,
         True,
-        1_000_000,
+        LONGEST_SIDE,
     ),
     "jpeg": Format(
         "JPEG", (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo"), ("uint8",), False, 65_500
     ),
     "webp": Format("WebP", (".webp",), ("uint8",), True, 16_383, 64_000_000),
-    "bmp": Format("BMP", (".bmp",), ("uint8",), False, 1_000_000, 178_000_000),
+    "bmp": Format("BMP", (".bmp",), ("uint8",), False, LONGEST_SIDE, 178_000_000),
 }
 # The suffixes of formats that are read but not written, and those that lose nothing of them.
 SUBSTITUTES = dict.fromkeys((".avif", ".gif", ".heic", ".heif", ".hif"), "png")
@@ -62,8 +66,10 @@ def format_named(name: str) -> str:
     return next((key for key, known in FORMATS.items() if f".{name}" in known.suffixes), "tiff")
 
 
-def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> tuple[str, int]:
-    """Return the output's format and the input's pixels, from the header. Nothing may be dropped.
+def check_fits(
+    original: Path, output: str, wanted: str | None, factor: Fraction
+) -> tuple[str, int]:
+    """Return the output's format and its pixels, from the header. Nothing may be dropped.
 
     Unless a format is `wanted`, it is the input's or else that of the `output`'s suffix.
     """
@@ -72,7 +78,7 @@ def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> t
         name = wanted or (page.format if page.format in FORMATS else format_named(suffix))
         if page.is_overview and name != "tiff":
             continue
-        known, (height, width) = FORMATS[name], np.multiply(page.shape, scale).tolist()
+        known, (height, width) = FORMATS[name], Stretch.of(page.shape, factor).large
         pixels += height * width
         dtype = page.dtype if page.table is None or name == "tiff" else np.dtype(np.uint8)
         shown = page.bands.colours + page.bands.has_alpha
@@ -90,22 +96,24 @@ def check_fits(original: Path, output: str, wanted: str | None, scale: int) -> t
             f"{pixels:,} pixels: the limit is {known.most_pixels:,}": pixels > known.most_pixels,
         }
         if fault := next((text for text, found in faults.items() if found), None):
-            remedy = "" if name == "tiff" else ". Give --format tiff"
+            tiff = FORMATS["tiff"]
+            would_fit = max(height, width) <= tiff.longest_side and pixels <= tiff.most_pixels
+            remedy = ". Give --format tiff" if would_fit else ""
             raise UnreadableError(f"a {known.title} output cannot hold {fault}{remedy}")
-    return name, pixels // scale**2
+    return name, pixels
 
 
-def write_enlarged(path: Path, name: str, original: Path, scale: int, strips: Strips) -> None:
+def write_enlarged(path: Path, name: str, original: Path, factor: Fraction, strips: Strips) -> None:
     """Write the format of that `name`. Temporary files go beside `path`."""
     if name == "tiff":
-        write_tiff(path, original, scale, strips)
+        write_tiff(path, original, factor, strips)
         return
     frames: list[Any] = []
     delays: list[int] = []
     try:
         for number, page in pictures_in(original):
             raw = path.with_suffix(f".{number}.raw")
-            image = _described_as(_spooled(raw, page, strips(number, page)), page, original, scale)
+            image = _described_as(_spooled(raw, page, strips(number, page)), page, original)
             delays.append(_delay(page, number))
             if name == "webp":  # its encoder takes all frames at once
                 frames.append(image)
@@ -157,19 +165,20 @@ def _as_shown(samples: Array, page: Page) -> Array:
     return np.dstack([~samples[..., 0], samples[..., 1:]]) if page.is_inverted else samples
 
 
-def _described_as(image: Any, page: Page, original: Path, scale: int) -> Any:
+def _described_as(image: Any, page: Page, original: Path) -> Any:
     """Return the enlarged image with the page's metadata.
 
     The resolution grows with the image, so that its size on paper or on a slide is unchanged.
     """
-    source, shape = page.image, (image.height, image.width)
+    source, stretch = page.image, Stretch(page.shape, (image.height, image.width))
     tags, xmp = exif_in(page, original), page.field(XMP)
     metadata = {
         ICC: page.field(ICC),
-        EXIF: tags and exif.rescaled_exif(tags, shape, scale),
-        XMP: xmp and exif.rescaled_xmp(xmp, shape, scale),
+        EXIF: tags and exif.rescaled_exif(tags, stretch),
+        XMP: xmp and exif.rescaled_xmp(xmp, stretch),
     }
-    image = with_metadata(image, metadata).copy(xres=source.xres * scale, yres=source.yres * scale)
+    image = with_metadata(image, metadata)
+    image = image.copy(xres=source.xres * stretch.x, yres=source.yres * stretch.y)
     for field in filter(source.get_typeof, _COPIED):
         image.set_type(source.get_typeof(field), field, source.get(field))
     image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # or EXIF would turn it again

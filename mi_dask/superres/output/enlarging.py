@@ -1,11 +1,14 @@
 """Enlarging image files: many side by side, and a huge one in slabs of rows."""
 
 import errno
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,18 +28,23 @@ from mi_dask.source import code_digest
 from mi_dask.store import storage
 from mi_dask.store.rows import Layout, Rows
 from mi_dask.superres.methods import tiles
-from mi_dask.superres.methods.enlarging import Model, enlarge_picture
+from mi_dask.superres.methods.enlarging import enlarge_region
+from mi_dask.superres.methods.sizes import Size, Stretch
+from mi_dask.superres.methods.tiles import Shape
+from mi_dask.superres.methods.zoom import Zoom
 from mi_dask.superres.model import StoredModel
 from mi_dask.superres.output.destinations import Destination, file_digest
 from mi_dask.superres.output.encoding import check_fits, write_enlarged
 from mi_dask.superres.output.omissions import omissions
 from mi_dask.superres.output.sidecars import rescaled_sidecar, stated_no_data
+from mi_dask.superres.output.tiff import nearest_strips
 
 WRITTEN, UNCHANGED, SKIPPED, _LARGE = "written", "unchanged", "skipped", "large"
 
 _SLAB_BYTES = 128 << 20
 # An image of more pixels is divided: among threads, or through the store among workers.
 _LARGE_HERE, _LARGE_ON_A_CLUSTER = 2_000_000, 16_000_000
+_USUAL_FACTOR = 4  # beyond it, the size of the output decides how work is divided
 
 
 class Outcome(NamedTuple):
@@ -44,26 +52,46 @@ class Outcome(NamedTuple):
     reason: str = ""
     ranges: tuple[str, ...] = ()  # those that the sample type did not give
     omitted: tuple[str, ...] = ()  # what the output could not hold
+    is_large_enough: bool = False  # whether the input already had the wanted size
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A scaling is the factor by which all pages of one image grow, and the models that do it."""
+
+    factor: Fraction
+    models: tuple[StoredModel, ...]
+
+    def zoom(self, shape: Shape) -> Zoom:
+        """Load the models, for a page of this `shape`."""
+        loaded = {model: model.load() for model in dict.fromkeys(self.models)}
+        return Zoom(tuple(map(loaded.__getitem__, self.models)), Stretch.of(shape, self.factor))
 
 
 # The enlargement of a page, given its number and the measurer of its file, from the top down.
-_Strips = Callable[[Measurer, int, Page], Iterator[Array]]
+_Strips = Callable[[Scaling, Measurer, int, Page], Iterator[Array]]
 
 
 @dataclass(frozen=True)
 class Enlarger:
-    """An enlarger holds the model and the options with which a job enlarges its files."""
+    """An enlarger holds the models and the options with which a job enlarges its files."""
 
-    model: StoredModel
+    models: Mapping[int, StoredModel]  # by their scales
+    size: Size
     format: str | None
     scratch: UPath
     data_range: RangeRule
 
-    @property
-    def recipe(self) -> str:
+    def scaling(self, shape: Shape) -> Scaling:
+        """Return the scaling of an image whose first page has this `shape`."""
+        passes = self.size.passes(shape, self.models)
+        return Scaling(self.size.factor(shape), tuple(self.models[scale] for scale in passes))
+
+    def recipe(self, scaling: Scaling) -> str:
         """Return a fingerprint of all that decides an output, apart from its input."""
+        models = [model.identity for model in scaling.models]
         return fingerprint(
-            [code_digest(__name__), self.model.identity, self.format, self.data_range]
+            [code_digest(__name__), str(scaling.factor), models, self.format, self.data_range]
         )
 
     def measurer(self, original: Path, destination: Destination) -> Measurer:
@@ -89,15 +117,15 @@ def enlarge_files(
 
 
 def _enlarge_small(enlarger: Enlarger, limit: int, group: Sequence[Destination]) -> list[Outcome]:
-    strips = partial(_strips, enlarger.model, 1)
+    strips = partial(_strips, 1)
     return [_write(enlarger, destination, strips, limit) for destination in group]
 
 
 def _enlarge_on_threads(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
-    def strips(measurer: Measurer, number: int, page: Page) -> Iterator[Array]:
+    def strips(scaling: Scaling, measurer: Measurer, number: int, page: Page) -> Iterator[Array]:
         label = f"enlarging {destination.source.name}" + (f", page {number + 1}" if number else "")
-        tasks.progress.start(label, len(_slabs(page, enlarger.model.scale)))
-        for strip in _strips(enlarger.model, tasks.threads, measurer, number, page):
+        tasks.progress.start(label, len(_slabs(page, scaling.factor)))
+        for strip in _strips(tasks.threads, scaling, measurer, number, page):
             tasks.raise_if_stopped()
             yield strip
             tasks.progress.advance(1)
@@ -108,49 +136,58 @@ def _enlarge_on_threads(tasks: Tasks, enlarger: Enlarger, destination: Destinati
 def _write(
     enlarger: Enlarger, destination: Destination, strips: _Strips, limit: float = np.inf
 ) -> Outcome:
-    scale, omitted = enlarger.model.scale, dict[str, None]()
+    omitted = dict[str, None]()
     try:
         with _local_input(enlarger, destination) as (original, temp_dir):
-            wanted = enlarger.format or destination.substitute
-            name, pixels = check_fits(original, destination.name, wanted, scale)
-            if pixels > limit:
+            first, draft = next(pages_of(original)), temp_dir / "draft"
+            scaling, wanted = (
+                enlarger.scaling(first.shape),
+                enlarger.format or destination.substitute,
+            )
+            name, pixels = check_fits(original, destination.name, wanted, scaling.factor)
+            if pixels > limit * min(float(scaling.factor), _USUAL_FACTOR) ** 2:
                 return Outcome(_LARGE)
-            content = file_digest(UPath(original))
+            content, recipe = file_digest(UPath(original)), enlarger.recipe(scaling)
             measurer = enlarger.measurer(original, destination)
 
             def noted_strips(number: int, page: Page) -> Iterator[Array]:
                 omitted.update(dict.fromkeys(omissions(original, page, name)))
-                return strips(measurer, number, page)
+                return strips(scaling, measurer, number, page)
 
-            if is_new := not destination.is_current(content, enlarger.recipe):
-                write_enlarged(temp_dir / "draft", name, original, scale, noted_strips)
-                destination.publish(temp_dir / "draft", content, enlarger.recipe)
+            if is_new := not destination.is_current(content, recipe):
+                if scaling.models or name != first.format:
+                    write_enlarged(draft, name, original, scaling.factor, noted_strips)
+                else:
+                    shutil.copyfile(original, draft)  # encoding it again could only lose
+                destination.publish(draft, content, recipe)
             for sidecar in destination.sidecars:
-                _write_sidecar(sidecar, scale, temp_dir)
+                _write_sidecar(sidecar, first.shape, scaling.factor, temp_dir)
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
     except OSError as error:
         if error.errno not in (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
             raise
         return Outcome(SKIPPED, f"its output cannot be named {destination.name}: {error.strerror}")
-    return Outcome(WRITTEN if is_new else UNCHANGED, "", tuple(measurer.found), tuple(omitted))
+    state = WRITTEN if is_new else UNCHANGED
+    return Outcome(state, "", tuple(measurer.found), tuple(omitted), not scaling.models)
 
 
-def _write_sidecar(sidecar: Destination, scale: int, temp_dir: Path) -> None:
+def _write_sidecar(sidecar: Destination, shape: Shape, factor: Fraction, temp_dir: Path) -> None:
     def repeated(_: int, page: Page) -> Iterator[Array]:
-        return (strip.repeat(scale, axis=0).repeat(scale, axis=1) for strip in page.strips())
+        return nearest_strips(page, Stretch.of(page.shape, factor))
 
     original, draft = sidecar.source.local_file(temp_dir), temp_dir / "draft"
-    if sidecar.is_current(content := file_digest(UPath(original)), f"x{scale}"):
+    stretch = Stretch.of(shape, factor)
+    if sidecar.is_current(content := file_digest(UPath(original)), str(stretch)):
         return
     try:
         if sidecar.name.endswith(".msk"):
-            write_enlarged(draft, "tiff", original, scale, repeated)
+            write_enlarged(draft, "tiff", original, factor, repeated)
         else:
-            draft.write_bytes(rescaled_sidecar(sidecar.name, original.read_bytes(), scale))
+            draft.write_bytes(rescaled_sidecar(sidecar.name, original.read_bytes(), stretch))
     except UnreadableError as error:
         raise UnreadableError(f"its {sidecar.source.name} is not used, as {error}") from error
-    sidecar.publish(draft, content, f"x{scale}")
+    sidecar.publish(draft, content, str(stretch))
 
 
 @contextmanager
@@ -166,32 +203,27 @@ def _local_input(enlarger: Enlarger, destination: Destination) -> Iterator[tuple
         yield destination.source.local_file(Path(temp_dir)), Path(temp_dir)
 
 
-def _slabs(page: Page, scale: int) -> list[slice]:
-    row_bytes = page.shape[1] * page.channels * page.dtype.itemsize * scale**2
-    return spans_of(page.shape[0], min(max(_SLAB_BYTES // row_bytes, 1), tiles.SIDE))
+def _slabs(page: Page, factor: Fraction) -> list[slice]:
+    """Divide the rows of the enlarged page."""
+    (height, width), step = Stretch.of(page.shape, factor).large, min(ceil(factor), _USUAL_FACTOR)
+    step_bytes = step * width * page.channels * page.dtype.itemsize
+    return spans_of(height, step * min(max(_SLAB_BYTES // step_bytes, 1), tiles.SIDE))
 
 
 def _strips(
-    stored: StoredModel, threads: int, measurer: Measurer, _: int, page: Page
+    threads: int, scaling: Scaling, measurer: Measurer, _: int, page: Page
 ) -> Iterator[Array]:
-    model, bands = stored.load(), measurer.bands(page, bands_to_restore(page))
-    for slab in _slabs(page, model.scale):
-        yield _enlarge_slab(model, page.samples, page.shape[0], bands, slab, threads)
+    zoom, bands = scaling.zoom(page.shape), measurer.bands(page, bands_to_restore(page))
+    for slab in _slabs(page, scaling.factor):
+        yield _enlarge_slab(zoom, page.samples, bands, slab, threads)
 
 
 def _enlarge_slab(
-    model: Model,
-    read: Callable[[slice], Array],
-    height: int,
-    bands: Bands,
-    slab: slice,
-    threads: int,
+    zoom: Zoom, read: Callable[[slice], Array], bands: Bands, slab: slice, threads: int
 ) -> Array:
-    margin = model.reach + bands.reach
-    top = max(slab.start - margin, 0)
-    picture = read(slice(top, min(slab.stop + margin, height)))
-    rows = slice(slab.start - top, slab.stop - top)
-    return enlarge_picture(model, picture, bands, rows, threads)
+    region = zoom.stretch.rows(slab)
+    held = zoom.source(region, bands.reach)
+    return enlarge_region(zoom, read(held[0]), held, bands, region, threads)
 
 
 class _StoredPage(NamedTuple):
@@ -202,6 +234,10 @@ class _StoredPage(NamedTuple):
     bands: Bands
     ranges: tuple[str, ...]
 
+    @property
+    def shape(self) -> Shape:
+        return self.small.shape[0], self.small.shape[1]
+
 
 def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destination) -> Outcome:
     name, folder = destination.source.name, enlarger.scratch / "slabs"
@@ -209,8 +245,9 @@ def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destinati
     if isinstance(pages, Outcome):
         outcome = pages
     else:
-        work = [(page, slab) for page in pages for slab in page.small.blocks()]
-        tasks.map(f"enlarging {name}", partial(_enlarge_stored_slab, enlarger.model), work)
+        work = [(page, slab) for page in pages for slab in page.large.blocks()]
+        scaling = enlarger.scaling(pages[0].shape)
+        tasks.map(f"enlarging {name}", partial(_enlarge_stored_slab, scaling), work)
         strips = partial(_stored_strips, pages)
         outcome = tasks.call(f"writing {name}", partial(_write, enlarger, destination, strips))
     storage.remove(folder)
@@ -220,25 +257,35 @@ def _enlarge_on_workers(tasks: Tasks, enlarger: Enlarger, destination: Destinati
 def _store_pages(
     enlarger: Enlarger, destination: Destination, folder: UPath
 ) -> list[_StoredPage] | Outcome:
-    pages, scale = [], enlarger.model.scale
+    pages = []
     try:
         with _local_input(enlarger, destination) as (original, _):
-            if destination.is_current(file_digest(UPath(original)), enlarger.recipe):
-                return _write(enlarger, destination, partial(_stored_strips, []))  # any sidecars
+            scaling = enlarger.scaling(next(pages_of(original)).shape)
+            is_current = destination.is_current(
+                file_digest(UPath(original)), enlarger.recipe(scaling)
+            )
+            if is_current or not scaling.models:  # there is nothing to share out
+                return _write(enlarger, destination, partial(_strips, 1))
             measurer = enlarger.measurer(original, destination)
             for number, page in enumerate(pages_of(original)):
-                (height, width), slabs = page.shape, _slabs(page, scale)
+                stretch, slab = (
+                    Stretch.of(page.shape, scaling.factor),
+                    _slabs(page, scaling.factor)[0],
+                )
                 small, large = (
                     Rows.create(
-                        folder / f"{number}-x{times}",
-                        (height * times, width * times, page.channels),
+                        folder / f"{number}-{name}",
+                        (*shape, page.channels),
                         page.dtype,
-                        Layout(slabs[0].stop * times, slabs[0].stop * times),
+                        Layout(rows, rows),
                     )
-                    for times in (1, scale)
+                    for name, shape, rows in [
+                        ("small", stretch.small, ceil(slab.stop / scaling.factor)),
+                        ("large", stretch.large, slab.stop),
+                    ]
                 )
-                for slab in slabs:
-                    small.write(slab.start, page.samples(slab))
+                for block in small.blocks():
+                    small.write(block.start, page.samples(block))
                 bands = measurer.bands(page, bands_to_restore(page))
                 pages.append(_StoredPage(small, large, bands, tuple(measurer.found)))
     except UnreadableError as error:
@@ -246,14 +293,14 @@ def _store_pages(
     return pages
 
 
-def _enlarge_stored_slab(stored: StoredModel, work: tuple[_StoredPage, slice]) -> None:
-    (small, large, bands, _), slab = work
-    enlarged = _enlarge_slab(stored.load(), small.__getitem__, len(small), bands, slab, 1)
-    large.write(slab.start * stored.scale, enlarged)
+def _enlarge_stored_slab(scaling: Scaling, work: tuple[_StoredPage, slice]) -> None:
+    page, slab = work
+    zoom = scaling.zoom(page.shape)
+    page.large.write(slab.start, _enlarge_slab(zoom, page.small.__getitem__, page.bands, slab, 1))
 
 
 def _stored_strips(
-    pages: Sequence[_StoredPage], measurer: Measurer, number: int, _: Page
+    pages: Sequence[_StoredPage], _: Scaling, measurer: Measurer, number: int, __: Page
 ) -> Iterator[Array]:
     large = pages[number].large
     measurer.found |= dict.fromkeys(pages[number].ranges)

@@ -4,11 +4,15 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from fractions import Fraction
+from itertools import cycle
 from typing import IO, Any
 
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+from mi_dask.superres.methods.sizes import Stretch
 
 PREFIX = b"Exif\0\0"
 SUBDIRECTORIES = (IFD.Exif, IFD.GPSInfo)
@@ -17,7 +21,7 @@ _SHORT, _LONG, _RATIONAL = 3, 4, 5
 TEXTS = (Base.Make, Base.Model, Base.Software, Base.DateTime, Base.Artist, Base.Copyright)
 _SIDES: dict[int, int] = {Base.ImageLength: 0, Base.ExifImageHeight: 0}
 _SIDES |= {Base.ImageWidth: 1, Base.ExifImageWidth: 1}
-_DENSITIES = (Base.FocalPlaneXResolution, Base.FocalPlaneYResolution)
+_DENSITIES: dict[int, int] = {Base.FocalPlaneYResolution: 0, Base.FocalPlaneXResolution: 1}
 _POSITIONS = (0x9214, 0xA214)  # the subject's area and location
 _MALFORMED = (SyntaxError, struct.error, ValueError, TypeError, LookupError, OSError)
 
@@ -27,6 +31,7 @@ _XMP_SIDES = (
     rb"(?:tiff:ImageWidth|exif:PixelXDimension)",
 )
 _XMP_PIXELS = rb"(?:GPano:\w+(?:Pixels|Rect\w+)|drone-dji:Calibrated\w+)"
+_XMP_DOWNWARD = re.compile(rb"Height|Top|CenterY")
 # These tell where other media lie after the picture's own bytes.
 _XMP_APPENDED = re.compile(
     rb"<(G?Container:Directory)>.*?</\1>|\s(?:G?Camera:(?:MotionPhoto|MicroVideo)\w*|hdrgm:Version)"
@@ -35,8 +40,8 @@ _XMP_APPENDED = re.compile(
 )
 
 
-def rescaled_exif(exif: bytes, shape: tuple[int, int], scale: int) -> bytes:
-    """Return the EXIF of an enlargement to `shape`. Nothing moves, as makers' notes require."""
+def rescaled_exif(exif: bytes, stretch: Stretch) -> bytes:
+    """Return the EXIF of an enlargement. Nothing moves, as makers' notes require."""
     data = bytearray(exif.removeprefix(PREFIX))
     order = "<" if data.startswith(b"II") else ">"
 
@@ -53,25 +58,36 @@ def rescaled_exif(exif: bytes, shape: tuple[int, int], scale: int) -> bytes:
         found += [one for at, code, *_ in found if code == IFD.Exif for one in entries(at + 8)]
         for place, code, kind, count, pointer in found:
             if code in _SIDES:
-                struct.pack_into(order + "HII", data, place + 2, _LONG, 1, shape[_SIDES[code]])
+                side = stretch.large[_SIDES[code]]
+                struct.pack_into(order + "HII", data, place + 2, _LONG, 1, side)
             elif code in _DENSITIES and kind == _RATIONAL:
+                small, large = (shape[_DENSITIES[code]] for shape in stretch)
                 dots, length = read("II", pointer)
-                ratio = (dots * scale, length) if dots * scale < 2**32 else (dots, length // scale)
+                ratio = _rational(dots, length, Fraction(large, small))
                 struct.pack_into(order + "II", data, pointer, *ratio)
             elif code in _POSITIONS and kind == _SHORT:
                 at, layout = place + 8 if count <= 2 else pointer, f"{count}H"
-                scaled = (min(value * scale, 2**16 - 1) for value in read(layout, at))
+                pairs = zip(read(layout, at), cycle((stretch.x, stretch.y)))
+                scaled = (min(round(value * factor), 2**16 - 1) for value, factor in pairs)
                 struct.pack_into(order + layout, data, at, *scaled)
     return PREFIX + data
 
 
-def rescaled_xmp(xmp: bytes, shape: tuple[int, int], scale: int) -> bytes:
-    """Return the XMP of an upright enlargement to `shape`."""
+def _rational(numerator: int, denominator: int, factor: Fraction) -> tuple[int, int]:
+    """Return the product as two numbers of 32 bits."""
+    above, below = numerator * factor.numerator, denominator * factor.denominator
+    excess = max(above, below) // 2**32 + 1
+    return above // excess, below // excess
+
+
+def rescaled_xmp(xmp: bytes, stretch: Stretch) -> bytes:
+    """Return the XMP of an upright enlargement."""
 
     def multiplied(found: re.Match[bytes]) -> bytes:
-        return found[1] + b"%.12g" % (float(found[2]) * scale)
+        value = float(found[2]) * (stretch.y if _XMP_DOWNWARD.search(found[1]) else stretch.x)
+        return found[1] + b"%.12g" % (round(value) if found[1].startswith(b"GPano") else value)
 
-    for name, side in zip(_XMP_SIDES, shape, strict=True):
+    for name, side in zip(_XMP_SIDES, stretch.large, strict=True):
         xmp = re.sub(b"(" + name + _VALUE, rb"\g<1>%d" % side, xmp)
     xmp = re.sub(rb"(tiff:Orientation" + _VALUE, rb"\g<1>1", xmp)
     return _XMP_APPENDED.sub(b"", re.sub(b"(" + _XMP_PIXELS + _VALUE, multiplied, xmp))

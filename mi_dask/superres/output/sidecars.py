@@ -10,6 +10,7 @@ from upath import UPath
 
 from mi_dask.errors import UnreadableError
 from mi_dask.inputs.listing import ImageFile
+from mi_dask.superres.methods.sizes import Stretch
 
 _NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 _RPC = re.compile(
@@ -43,30 +44,43 @@ def stated_no_data(sidecars: Iterable[ImageFile]) -> float | None:
     return float(found[1]) if found else None
 
 
-def rescaled_sidecar(name: str, content: bytes, scale: int) -> bytes:
+def rescaled_sidecar(name: str, content: bytes, stretch: Stretch) -> bytes:
     """Return the content of the sidecar of that `name`, for smaller pixels on the same ground."""
-    text, shift = content.decode("latin-1"), (scale - 1) / 2
+    text = content.decode("latin-1")
+
+    def factor(label: str) -> float:
+        return stretch.y if label.lower().startswith("line") else stretch.x
 
     def camera(found: re.Match[str]) -> str:
-        return found[1] + repr(float(found[3]) * scale + shift * (found[2].lower() == "off"))
+        shift = (factor(found[1]) - 1) / 2 if found[2].lower() == "off" else 0
+        return found[1] + repr(float(found[3]) * factor(found[1]) + shift)
+
+    def control_point(found: re.Match[str]) -> str:
+        return found[1] + repr(float(found[2]) * factor(found[1]))
 
     def transform(found: re.Match[str]) -> str:
-        numbers = enumerate(map(float, found[0].split(",")))
-        return ", ".join(repr(value / scale if place % 3 else value) for place, value in numbers)
+        return ", ".join(map(repr, rescaled_geotransform(found[0].split(","), stretch)))
 
     try:
         if name.lower().endswith(("w", ".wld")):
             # A world file gives the steps of a pixel, and then the middle of the first.
             words = text.removeprefix("\xef\xbb\xbf").replace(",", ".").split()
             a, d, b, e, x, y = map(float, words)
-            a, d, b, e = (step / scale for step in (a, d, b, e))
-            numbers = a, d, b, e, x - shift * (a + b), y - shift * (d + e)
+            a, d, b, e = a / stretch.x, d / stretch.x, b / stretch.y, e / stretch.y
+            left, up = (stretch.x - 1) / 2, (stretch.y - 1) / 2
+            numbers = a, d, b, e, x - (left * a + up * b), y - (left * d + up * e)
             return "".join(f"{value!r}\n" for value in numbers).encode()
         text = _TRANSFORM.sub(transform, _RPC.sub(camera, _STALE.sub("", text)))
-        text = _CONTROL_POINT.sub(lambda found: found[1] + repr(float(found[2]) * scale), text)
+        text = _CONTROL_POINT.sub(control_point, text)
     except ValueError as error:
         raise UnreadableError(f"it does not give a place on the map ({error})") from error
     return text.encode("latin-1")
+
+
+def rescaled_geotransform(numbers: Iterable[str], stretch: Stretch) -> list[float]:
+    """Return GDAL's six coefficients, for smaller pixels on the same ground."""
+    factors = (1, stretch.x, stretch.y) * 2
+    return [float(number) / factor for number, factor in zip(numbers, factors, strict=True)]
 
 
 def _names(image: str) -> list[str]:

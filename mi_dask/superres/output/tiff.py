@@ -5,6 +5,7 @@ import struct
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from mi_dask.errors import UnreadableError
 from mi_dask.inputs.images.page import EXIF, Page
 from mi_dask.inputs.images.readers import pages_of
 from mi_dask.inputs.images.tiff_pages import has_associated_alpha
-from mi_dask.numeric import Array, white_level
+from mi_dask.numeric import Array, spans_of, white_level
+from mi_dask.superres.methods.sizes import Stretch
 from mi_dask.superres.output import exif
 from mi_dask.superres.output.tiff_tags import tags_of
 
@@ -25,27 +27,32 @@ from mi_dask.superres.output.tiff_tags import tags_of
 Strips = Callable[[int, Page], Iterator[Array]]
 
 _STRIP_BYTES = 1 << 18
+_MASK_SAMPLES = 1 << 24
 _CLASSIC_BYTES = 2**32 - 2**26
 _LONG, _LONG8 = 4, 16
 
 
-def write_tiff(path: Path, original: Path, scale: int, strips: Strips) -> None:
+def write_tiff(path: Path, original: Path, factor: Fraction, strips: Strips) -> None:
     """Write the enlarged pages as a TIFF. Uncompressed pages stay so, and others are deflated."""
-    size = sum(np.prod(p.shape) * p.channels * p.dtype.itemsize for p in pages_of(original))
-    is_big, directories = bool(size * scale**2 > _CLASSIC_BYTES), []
+    size = sum(
+        np.prod(Stretch.of(page.shape, factor).large) * page.channels * page.dtype.itemsize
+        for page in pages_of(original)
+    )
+    is_big, directories = bool(size > _CLASSIC_BYTES), []
     with tifffile.TiffWriter(path, bigtiff=is_big, byteorder="<", ome=False) as writer:
         previous = None
         for number, page in enumerate(pages_of(original)):
+            stretch = Stretch.of(page.shape, factor)
             try:
-                tags = tags_of(page, scale, is_repeat=page.tiff is previous is not None)
+                tags = tags_of(page, factor, is_repeat=page.tiff is previous is not None)
             except (ValueError, TypeError) as error:
                 raise UnreadableError(f"its tags are damaged ({error})") from error
-            directories.append(own := _subdirectories(page, original, scale))
+            directories.append(own := _subdirectories(page, original, stretch))
             # tifffile writes no pointers to directories, so the tags before them stand in.
             tags["extratags"] += [(code - 1, _LONG8 if is_big else _LONG, 1, 0) for code in own]
-            _write_page(writer, page, scale, strips(number, page), tags)
+            _write_page(writer, page, stretch, strips(number, page), tags)
             if page.mask:
-                _write_mask(writer, page, scale)
+                _write_mask(writer, page, stretch)
                 directories.append({})
             previous = page.tiff
     if any(directories):
@@ -53,10 +60,10 @@ def write_tiff(path: Path, original: Path, scale: int, strips: Strips) -> None:
 
 
 def _write_page(
-    writer: Any, page: Page, scale: int, strips: Iterator[Array], tags: dict[str, Any]
+    writer: Any, page: Page, stretch: Stretch, strips: Iterator[Array], tags: dict[str, Any]
 ) -> None:
     source = page.tiff if page.format == "tiff" else None
-    height, width = page.shape[0] * scale, page.shape[1] * scale
+    height, width = stretch.large
     channels = page.channels - bool(page.mask)
     is_planar = bool(source and source.planarconfig == 2 and channels > 1)
     deflate = source is None or source.compression != COMPRESSION.NONE
@@ -124,13 +131,10 @@ def _by_plane(
                 yield spool.read(size)
 
 
-def _write_mask(writer: Any, page: Page, scale: int) -> None:
-    height, width = page.shape[0] * scale, page.shape[1] * scale
+def _write_mask(writer: Any, page: Page, stretch: Stretch) -> None:
+    height, width = stretch.large
     rows = max(_STRIP_BYTES // width, 1)
-    large = (
-        np.packbits((strip[..., -1] > 0).repeat(scale, axis=1), axis=1).repeat(scale, axis=0)
-        for strip in page.strips()
-    )
+    large = (np.packbits(strip[..., -1] > 0, axis=1) for strip in nearest_strips(page, stretch))
     writer.write(
         (zlib.compress(piece.data, 1) for piece in _regrouped(large, rows)),
         shape=(height, width),
@@ -144,11 +148,18 @@ def _write_mask(writer: Any, page: Page, scale: int) -> None:
     )
 
 
-def _subdirectories(page: Page, original: Path, scale: int) -> dict[int, Any]:
-    shape = page.shape[0] * scale, page.shape[1] * scale
+def nearest_strips(page: Page, stretch: Stretch) -> Iterator[Array]:
+    """Yield the page enlarged by nearest neighbour, from the top down."""
+    height, width = stretch.large
+    for span in spans_of(height, max(_MASK_SAMPLES // (width * page.channels), 1)):
+        rows, columns = stretch.nearest(stretch.rows(span))
+        yield page.samples(slice(int(rows[0]), int(rows[-1]) + 1))[rows - rows[0]].take(columns, 1)
+
+
+def _subdirectories(page: Page, original: Path, stretch: Stretch) -> dict[int, Any]:
     if not (blob := exif_in(page, original)):
         return {}
-    rescaled = exif.rescaled_exif(blob, shape, scale).removeprefix(exif.PREFIX)
+    rescaled = exif.rescaled_exif(blob, stretch).removeprefix(exif.PREFIX)
     return exif.subdirectories_in(BytesIO(rescaled))
 
 

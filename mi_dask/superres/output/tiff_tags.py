@@ -2,6 +2,8 @@
 
 import json
 import re
+from fractions import Fraction
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import tifffile
 from tifffile import PHOTOMETRIC, TIFF
 
 from mi_dask.inputs.images.page import EXIF, ICC, XMP, Page
+from mi_dask.superres.methods.sizes import Stretch
 from mi_dask.superres.output import exif
 
 _Tag = tuple[int, int, int, Any]
@@ -25,17 +28,19 @@ _HARMLESS = {301, _COLORMAP, 33723, 34735, 34736, 34737, *_PLACEMENT}
 _FIRST_PRIVATE, _GDAL_METADATA = 32768, 42112
 _IMAGEJ_KEPT = ("Info", "Labels", "Ranges", "LUTs", "Properties")
 
-_OME_SIZE = re.compile(r'\b(Physical)?Size[XY]="([^"]+)"')
+_OME_PIXELS = re.compile(r"<(\w+:)?Pixels\b[^>]*>")
+_OME_SIZE = re.compile(r"""\b((Physical)?Size([XY])=["'])([^"']+)""")
 _OME_SHAPE = re.compile(r"<(\w+:)?ROI\b.*?</(\w+:)?ROI>", re.S)
 _OME_COORDINATES = re.compile(r'\s([XY][12]?|Width|Height|Radius[XY]|Points|A[01]2)="[^"]*"')
 _NUMBER = re.compile(r"(?<![\w.])[\d.]+([eE][-+]?\d+)?")
-_IMAGEJ_ORIGIN = re.compile(r"^[xy]origin=.*", re.M)
+_IMAGEJ_ORIGIN = re.compile(r"^([xy])origin=.*", re.M)
+_DOWNWARD = ("Y", "Y1", "Y2", "Height", "RadiusY", "A12", "y")
 _MICRONS_PER_PIXEL = re.compile(r"(\|MPP = )([.\d]+)")
 
 
-def tags_of(page: Page, scale: int, *, is_repeat: bool = False) -> dict[str, Any]:
+def tags_of(page: Page, factor: Fraction, *, is_repeat: bool = False) -> dict[str, Any]:
     """Return arguments for tifffile. A repeat shares its tags with the plane before it."""
-    source, shape = page.tiff, (page.shape[0] * scale, page.shape[1] * scale)
+    source, stretch = page.tiff, Stretch.of(page.shape, factor)
     if page.format == "tiff":
         is_turned = source.tags.valueof(_ORIENTATION, 1) > 4
         resolution, unit = source.resolution[:: -1 if is_turned else 1], source.resolutionunit
@@ -45,18 +50,19 @@ def tags_of(page: Page, scale: int, *, is_repeat: bool = False) -> dict[str, Any
         software = ""
     tags: list[_Tag] = []
     if source and not is_repeat:
-        tags += [_rescaled(tag, page, scale) for tag in copied_tags(page)] + _for_imagej(source)
+        tags += [_rescaled(tag, page, factor) for tag in copied_tags(page)] + _for_imagej(source)
     if not source:
         texts = exif.texts_in(page.field(EXIF) or b"")
         software = texts.pop(_SOFTWARE, "")
         tags += [(code, _TEXT, 0, text.encode()) for code, text in texts.items() if text]
     if xmp := page.field(XMP):
-        xmp = exif.rescaled_xmp(xmp, shape, scale)
+        xmp = exif.rescaled_xmp(xmp, stretch)
         tags.append((_XMP, _BYTE, len(xmp), xmp))
+    densities = resolution[0] * stretch.x, resolution[1] * stretch.y
     return {
         "software": software.encode() or False,
         "iccprofile": page.field(ICC),
-        "resolution": tuple(min(dots * scale, 2**32 - 1) for dots in resolution),
+        "resolution": tuple(min(dots, 2**32 - 1) for dots in densities),
         "resolutionunit": unit,
         "subfiletype": source.subfiletype & 3 if source else None,
         "extratags": tags,
@@ -86,11 +92,12 @@ def _is_safe(tag: Any) -> bool:
     return tag.code in _HARMLESS or (is_plain and tag.code not in TIFF.TAG_READERS)
 
 
-def _rescaled(tag: Any, page: Page, scale: int) -> _Tag:
+def _rescaled(tag: Any, page: Page, factor: Fraction) -> _Tag:
     if tag.code == _DESCRIPTION and isinstance(tag.value, str):
-        return tag.code, _TEXT, 0, _description(tag.value, page.shape, scale).encode()
+        return tag.code, _TEXT, 0, _description(tag.value, page.shape, factor).encode()
     if tag.code in _PLACEMENT:
-        values = _placement(tag.code, np.array(tag.value, float).ravel(), page.tiff, scale)
+        stretch = Stretch.of(page.shape, factor)
+        values = _placement(tag.code, np.array(tag.value, float).ravel(), page.tiff, stretch)
         return tag.code, _DOUBLE, len(values), values.tolist()
     code, kind, count, stored, _ = tag.astuple()
     if kind == _TEXT:
@@ -100,35 +107,49 @@ def _rescaled(tag: Any, page: Page, scale: int) -> _Tag:
     return code, kind, count, numbers.astype(f"<u{size}").tobytes()
 
 
-def _description(text: str, shape: tuple[int, int], scale: int) -> str:
+def _description(text: str, shape: tuple[int, int], factor: Fraction) -> str:
     """Return a page's description with its sizes scaled.
 
     Descriptions by tifffile, OME, ImageJ and Aperio state sizes, which readers rely on.
     """
-
-    def ome_size(found: re.Match[str]) -> str:
-        value = float(found[2]) / scale if found[1] else int(found[2]) * scale
-        return found[0].replace(found[2], str(value))
+    stretch = Stretch.of(shape, factor)
 
     def multiplied(found: re.Match[str]) -> str:
-        return _NUMBER.sub(lambda number: f"{float(number[0]) * scale:.12g}", found[0])
+        factors = cycle((stretch.y,) if found[1] in _DOWNWARD else (stretch.x, stretch.y))
+        return _NUMBER.sub(lambda number: f"{float(number[0]) * next(factors):.12g}", found[0])
 
     def ome_shape(found: re.Match[str]) -> str:
         return _OME_COORDINATES.sub(multiplied, found[0])
 
     if text.rstrip().endswith("OME>"):
-        return _OME_SIZE.sub(ome_size, _OME_SHAPE.sub(ome_shape, text))
+        return _OME_PIXELS.sub(
+            lambda found: _ome_pixels(found[0], factor), _OME_SHAPE.sub(ome_shape, text)
+        )
     if text.startswith("ImageJ="):
         return _IMAGEJ_ORIGIN.sub(multiplied, text)
     if not (text.startswith("{") and text.endswith("}") and '"shape": [' in text):
-        return _MICRONS_PER_PIXEL.sub(lambda found: f"{found[1]}{float(found[2]) / scale:g}", text)
+        return _MICRONS_PER_PIXEL.sub(
+            lambda found: f"{found[1]}{float(found[2]) / stretch.x:g}", text
+        )
     stated = {key: value for key, value in json.loads(text).items() if key != "truncated"}
     sides = stated["shape"]
     for at in (len(sides) - 2, len(sides) - 3):
         if tuple(sides[at : at + 2]) == shape:
-            sides[at : at + 2] = (side * scale for side in shape)
+            sides[at : at + 2] = stretch.large
             return json.dumps(stated)
     return json.dumps({key: value for key, value in stated.items() if key != "shape"})
+
+
+def _ome_pixels(element: str, factor: Fraction) -> str:
+    """Rescale the element that gives one image's size, which rounds in its own way."""
+    sides = {one[3]: int(one[4]) for one in _OME_SIZE.finditer(element) if not one[2]}
+    stretch = Stretch.of((sides.get("Y") or 1, sides.get("X") or 1), factor)
+
+    def rescaled(found: re.Match[str]) -> str:
+        small, large = (shape["YX".index(found[3])] for shape in stretch)
+        return found[1] + str(float(found[4]) / (large / small) if found[2] else large)
+
+    return _OME_SIZE.sub(rescaled, element)
 
 
 def _for_imagej(source: Any) -> list[_Tag]:
@@ -138,21 +159,22 @@ def _for_imagej(source: Any) -> list[_Tag]:
     return [tag[:4] for tag in tifffile.imagej_metadata_tag(kept, "<")]
 
 
-def _placement(code: int, values: np.ndarray[Any, Any], source: Any, scale: int) -> Any:
+def _placement(code: int, values: np.ndarray[Any, Any], source: Any, stretch: Stretch) -> Any:
     """Return one of GeoTIFF's tags, for smaller pixels on the same ground."""
     # Coordinates count from a pixel's corner, unless they are of its middle.
     is_point = code == _RPC or (source.geotiff_tags or {}).get("GTRasterTypeGeoKey") == 2
-    shift = (scale - 1) / 2 if is_point else 0
+    factors = np.array([stretch.x, stretch.y])
+    shifts = (factors - 1) / 2 * is_point
     if code == _PIXEL_SIZE:
-        values[:2] /= scale
+        values[:2] /= factors
     elif code == _TIE_POINTS:
         places = values.reshape(-1, 6)[:, :2]
-        places[:] = places * scale + shift
+        places[:] = places * factors + shifts
     elif code == _TRANSFORM:
         matrix = values.reshape(4, 4)
-        matrix[:, :2] /= scale
-        matrix[:, 3] -= shift * matrix[:, :2].sum(axis=1)
+        matrix[:, :2] /= factors
+        matrix[:, 3] -= (matrix[:, :2] * shifts).sum(axis=1)
     else:  # a camera model, with the offsets and the scales of its rows and columns
-        values[2:4] = values[2:4] * scale + shift
-        values[7:9] *= scale
+        values[2:4] = values[2:4] * factors[::-1] + shifts[::-1]
+        values[7:9] *= factors[::-1]
     return values

@@ -1,0 +1,1 @@
+"""Enlarging arrays in memory: stacks of pictures, lazy arrays and labelled ones."""

@@ -6,15 +6,17 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
+from mi_dask.inputs import ome_zarr
 from mi_dask.inputs.names import Finder
 from mi_dask.inputs.other_files import describe_others
 from mi_dask.store.storage import (
@@ -57,9 +59,11 @@ _JUNK = (
     "lost+found",
     "$RECYCLE.BIN",
     ".Trash",
+    ".DS_Store",
 )
 _MISSING_SHOWN = 10
 _HELD_BYTES = 64 << 20
+_STORE = re.compile(r".*?\.zarr(?=/)", re.IGNORECASE)
 _FILE_LIKE = re.compile(r"\.[a-z]\w{1,4}$|^\S*/\S*$", re.IGNORECASE)  # as a list's title is not
 
 
@@ -71,6 +75,7 @@ class ImageFile:
     path: UPath | None  # None for a photograph that each machine finds in its own scikit-image
     landmarks: tuple[float, ...] = ()  # x and y of each of the user's points, in pixels
     was_there: bool = False  # when listed; a machine that then misses it is at fault
+    is_zarr: bool = False  # whether it is a folder of chunks
 
     def read_bytes(self) -> bytes:
         if self.path is None:
@@ -146,20 +151,28 @@ def built_in_photographs() -> ImageSet:
     return ImageSet("scikit-image", tuple(ImageFile(name, None) for name in _BUILT_IN))
 
 
-def list_images(spec: str) -> ImageSet:
+def list_images(spec: str, with_zarr: bool = False) -> ImageSet:
     """Return the images that `spec` stands for, each file once.
 
-    A list keeps its order, and anything else is sorted by name.
+    A list keeps its order, and anything else is sorted by name. If `with_zarr`, an OME-Zarr counts
+    as one image.
     """
     path = locate(spec)
     is_list = path.suffix.lower() == ".txt" and path.is_file()
     notes: tuple[str, ...] = ()
+    stores: set[UPath] = set()
+    if with_zarr and path.is_dir() and ome_zarr.is_zarr(path):
+        return ImageSet(path.stem, _named([path], _common_parent([path]), {path}))
     if path.is_file():
         paths = _read_list(path) if is_list else [path]
     elif path.is_dir() or glob.has_magic(spec):
-        found = sorted(_walk(path, set()) if path.is_dir() else _expand(path), key=str)
-        paths = [one for one in found if one.name.lower().endswith(SUFFIXES)]
-        notes = describe_others(one for one in found if not one.name.lower().endswith(SUFFIXES))
+        walk = _walk(path, set(), with_zarr) if path.is_dir() else _expand(path, with_zarr)
+        found = sorted(walk, key=str)
+        stores = {
+            one for one in found if one.name.lower().endswith(ome_zarr.SUFFIX) and one.is_dir()
+        }
+        paths = [one for one in found if one.name.lower().endswith(SUFFIXES) or one in stores]
+        notes = describe_others(sorted(set(found) - set(paths), key=str))
     else:
         raise InputError(f"{redact(spec)} does not exist. Give an image, folder, glob or list.")
     if not paths:
@@ -167,21 +180,22 @@ def list_images(spec: str) -> ImageSet:
         raise InputError(" It ".join([looked, *notes]))
     root = redact(path) if path.is_dir() else _common_parent(paths)
     name = path.stem if path.is_file() else path.name if path.is_dir() else posixpath.basename(root)
-    return ImageSet(name or "images", _named(paths, root), is_list, notes)
+    return ImageSet(name or "images", _named(paths, root, stores), is_list, notes)
 
 
-def list_together(specs: Sequence[str]) -> ImageSet:
+def list_together(specs: Sequence[str], with_zarr: bool = False) -> ImageSet:
     """Return the images of several specs as one set, named from their common parent."""
-    sets = [list_images(spec) for spec in specs]
+    sets = [list_images(spec, with_zarr) for spec in specs]
     if len(sets) == 1:
         return sets[0]
-    together = files_at([file.path for images in sets for file in images.files if file.path])
+    files = {file.path: file for images in sets for file in images.files if file.path}
+    together = files_at(list(files), {path for path in files if files[path].is_zarr})
     return replace(together, notes=tuple(note for images in sets for note in images.notes))
 
 
-def files_at(paths: Sequence[UPath]) -> ImageSet:
+def files_at(paths: Sequence[UPath], stores: Container[UPath] = ()) -> ImageSet:
     root = _common_parent(paths)
-    return ImageSet(posixpath.basename(root) or "images", _named(paths, root), is_list=True)
+    return ImageSet(posixpath.basename(root) or "images", _named(paths, root, stores), is_list=True)
 
 
 def folders_of(files: Sequence[ImageFile]) -> list[UPath]:
@@ -192,30 +206,45 @@ def _common_parent(paths: Sequence[UPath]) -> str:
     return posixpath.commonprefix([redact(path) for path in paths]).rpartition("/")[0]
 
 
-def _named(paths: Sequence[UPath], root: str) -> tuple[ImageFile, ...]:
+def _named(paths: Sequence[UPath], root: str, stores: Container[UPath]) -> tuple[ImageFile, ...]:
     files: dict[str, ImageFile] = {}
     for found in paths:
         resolved, name = resolve(found), redact(found).removeprefix(root).lstrip("/")
         there = not is_local(resolved) or resolved.exists()  # a link can dangle
-        files.setdefault(str(resolved), ImageFile(name, resolved, was_there=there))
+        files.setdefault(
+            str(resolved), ImageFile(name, resolved, was_there=there, is_zarr=found in stores)
+        )
     return tuple(files.values())
 
 
-def _walk(folder: UPath, seen: set[str]) -> Iterator[UPath]:
+def is_junk(name: str) -> bool:
+    """Return whether a relative path leads to something that a system left behind."""
+    return any(part.startswith(_JUNK) for part in name.split("/"))
+
+
+def _walk(folder: UPath, seen: set[str], with_zarr: bool) -> Iterator[UPath]:
+    """Yield the files below `folder`, and perhaps each OME-Zarr in place of its own."""
+    is_store = cache(lambda path: with_zarr and ome_zarr.is_ome_zarr(path))
+    if folder.name.lower().endswith(ome_zarr.SUFFIX) and is_store(folder):
+        yield folder
+        return
     if not is_local(folder):  # one listing, in place of a request for every entry
-        for name in file_sizes(folder):
-            if not any(part.startswith(_JUNK) for part in name.split("/")):
-                yield folder / name
+        names = [name for name in file_sizes(folder) if not is_junk(name)]
+        tops = (
+            top[0] if (top := _STORE.match(name)) and is_store(folder / top[0]) else name
+            for name in names
+        )
+        yield from map(folder.joinpath, dict.fromkeys(tops))
         return
     if (identity := str(resolve(folder))) in seen:  # links can form a loop
         return
     seen.add(identity)
     for entry in sorted(folder.iterdir(), key=str):
         if not entry.name.startswith(_JUNK):
-            yield from _walk(entry, seen) if entry.is_dir() else [entry]
+            yield from _walk(entry, seen, with_zarr) if entry.is_dir() else [entry]
 
 
-def _expand(pattern: UPath) -> Iterator[UPath]:
+def _expand(pattern: UPath, with_zarr: bool) -> Iterator[UPath]:
     # The longest start that exists is taken as it is: a folder's name may hold brackets.
     root = next(parent for parent in pattern.parents if parent.is_dir() or not parent.name)
     seen: set[str] = set()
@@ -223,7 +252,7 @@ def _expand(pattern: UPath) -> Iterator[UPath]:
     for found in root.glob(re.sub(r"(?<=[^/])\*\*", "*", below)):
         if any(part.startswith(_JUNK) for part in found.parts[len(root.parts) :]):
             continue
-        yield from _walk(found, seen) if found.is_dir() else [found]
+        yield from _walk(found, seen, with_zarr) if found.is_dir() else [found]
 
 
 def _read_list(path: UPath) -> list[UPath]:

@@ -8,7 +8,7 @@ from mi_dask.settings.fields import AsPath, Images, Shown, one_of
 from mi_dask.settings.runs import ImageSettings
 
 Quality = Literal["fast", "good", "best"]
-Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp"]
+Format = Literal["png", "tiff", "tif", "jpeg", "jpg", "webp", "bmp", "zarr"]
 
 LARGEST_SCALE, LONGEST_SIDE = 64, 1_000_000
 
@@ -48,7 +48,7 @@ class UpscaleSettings(ImageSettings):
     """A run of `mi-dask sr`. By default a model of photographs, trained on first use."""
 
     format: Annotated[Format | None, one_of("format", Format)] = None
-    """The format of the outputs. By default, that of each input."""
+    """The format of the outputs, where zarr is OME-Zarr. By default, that of each input."""
 
     workers: Annotated[int | None, Field(ge=1, le=1024), Shown("N")] = None
     """Threads on this machine. By default one per core."""

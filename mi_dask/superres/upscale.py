@@ -11,6 +11,7 @@ from upath import UPath
 from mi_dask.errors import UnreadableError
 from mi_dask.inputs.images.readers import pages_of
 from mi_dask.inputs.listing import ImageFile, folders_of, list_together
+from mi_dask.inputs.ome_zarr import first_image, groups_in
 from mi_dask.pixels.ranges import RangeRule, describe_ranges, rule_of
 from mi_dask.report.record import Answer
 from mi_dask.runtime.job import Command, Job
@@ -26,6 +27,7 @@ from mi_dask.superres.model import StoredModel, open_model
 from mi_dask.superres.output.destinations import Destination, Target, destinations_of
 from mi_dask.superres.output.encoding import format_named
 from mi_dask.superres.output.enlarging import SKIPPED, Enlarger, Outcome, enlarge_files
+from mi_dask.superres.output.ome_zarr.enlarging import enlarge_store
 
 _TASK_BYTES = 600e6  # a cascade, a slab and a tile
 
@@ -33,7 +35,7 @@ _TASK_BYTES = 600e6  # a cascade, a slab and a tile
 @Command
 def upscale(settings: UpscaleSettings) -> Job[Answer]:
     """Enlarge image files into a folder, and list what became of each."""
-    images = list_together(settings.images)
+    images = list_together(settings.images, with_zarr=True)
     target = Target.of(settings.out, settings.format, len(images.files))
     planned = destinations_of(images.files, target)
     method = QUALITIES[settings.quality or "good"]
@@ -55,7 +57,12 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
             rule = rule_of(settings.data_range, models[0].data_range if models else "tight")
             wanted = target.format and format_named(target.format)
             enlarger = Enlarger({one.scale: one for one in models}, size, wanted, scratch, rule)
-            outcomes = enlarge_files(run.tasks, enlarger, planned)
+            files = [one for one in planned if not one.source.is_zarr]
+            of_files = iter(enlarge_files(run.tasks, enlarger, files))
+            outcomes = [
+                enlarge_store(run.tasks, enlarger, one) if one.source.is_zarr else next(of_files)
+                for one in planned
+            ]
         finally:
             storage.remove(scratch)
         _take_notes(run, planned, outcomes, rule)
@@ -104,7 +111,11 @@ def _built_in_scales(size: Size, files: Sequence[ImageFile]) -> list[int]:
         if len(needed) == len(BUILT_IN_SCALES) or not (file.path and storage.is_local(file.path)):
             return list(BUILT_IN_SCALES)  # a remote header would cost a download
         with suppress(UnreadableError, OSError):  # it is named when it is enlarged
-            needed.update(size.passes(next(pages_of(Path(file.path.path))).shape, BUILT_IN_SCALES))
+            if file.is_zarr:
+                shape = first_image(groups_in(file.path)).volume.plane
+            else:
+                shape = next(pages_of(Path(file.path.path))).shape
+            needed.update(size.passes(shape, BUILT_IN_SCALES))
     return sorted(needed)
 
 

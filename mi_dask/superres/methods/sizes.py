@@ -32,16 +32,16 @@ class Size(NamedTuple):
         """Return the scales of the models to apply in turn, given those on offer.
 
         They are the fewest that reach the factor, and of those the ones that overshoot least. The
-        largest comes first, since a model is at its best on real pixels.
+        largest comes last, since a pass costs by the pixels that it is given.
         """
-        factor, descending = self.factor(shape), sorted(scales, reverse=True)
+        factor, ascending = self.factor(shape), sorted(scales)
         if factor == 1 and not self.scale:
             return ()
         for count in range(1, floor(factor).bit_length() + 1):
-            chains = combinations_with_replacement(descending, count)
+            chains = combinations_with_replacement(ascending, count)
             if enough := [chain for chain in chains if prod(chain) >= factor]:
                 return min(enough, key=prod)
-        raise ValueError(f"no passes of {descending} reach x{factor}")
+        raise ValueError(f"no passes of {ascending} reach x{factor}")
 
 
 class Stretch(NamedTuple):

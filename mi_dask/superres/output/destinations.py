@@ -5,15 +5,18 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from upath import UPath
 
 from mi_dask.errors import InputError, UnreadableError
-from mi_dask.inputs.listing import SUFFIXES, ImageFile
+from mi_dask.inputs import ome_zarr
+from mi_dask.inputs.listing import SUFFIXES, ImageFile, folders_of, is_junk
 from mi_dask.inputs.names import folded
+from mi_dask.numeric import spans_of
 from mi_dask.store import storage
 from mi_dask.store.runs import RUN_SUBFOLDER
 from mi_dask.superres.output.encoding import FORMATS, SUBSTITUTES, format_named
@@ -21,6 +24,7 @@ from mi_dask.superres.output.sidecars import Sidecars
 
 _RECEIPTS = f"{RUN_SUBFOLDER}/receipts"
 _CLASHES_SHOWN = 5
+_HASHED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Destination:
 
         If not, it may be replaced. One that must be kept raises UnreadableError.
         """
-        if not self.path.exists():
+        if not self.path.exists() or self._is_half_copied():
             return False
         if (entry := self.entry()) is None:
             raise UnreadableError(f"its output {self.name} was changed since, and so is kept")
@@ -57,28 +61,67 @@ class Destination:
             )
         return bool(entry["content"] == content and entry["recipe"] == recipe)
 
-    def publish(self, draft: Path, content: str, recipe: str) -> None:
+    def publish(self, draft: UPath, content: str, recipe: str) -> None:
         """Move a finished draft into place, with a receipt for it.
 
         The receipt is written first and covers the old file too, so a kill in between is harmless.
         """
         entry = {"source": str(self.source), "content": content, "recipe": recipe}
-        entries = self._entries() | {file_digest(UPath(draft)): entry}
+        entries = self._entries() | {content_digest(draft): entry}
         storage.write_json(self.out / _RECEIPTS / _key(self.name), entries)
-        storage.move_in(draft, self.path)
+        if draft.is_dir():
+            _move_group(draft, self.path)
+        else:
+            storage.move_in(Path(draft.path), self.path)
 
     def entry(self) -> Any:
         """Return the receipt for the output as it is now, or None."""
-        return self._entries().get(file_digest(self.path))
+        return self._entries().get(content_digest(self.path))
+
+    def _is_half_copied(self) -> bool:
+        """Return whether a job ended while it copied this OME-Zarr within an object store."""
+        is_copied = self.name.lower().endswith(ome_zarr.SUFFIX) and not storage.is_local(self.path)
+        return is_copied and bool(self._entries()) and not ome_zarr.attributes_of(self.path)
 
     def _entries(self) -> dict[str, Any]:
         """Return the receipts, by the digest of each version of the output."""
         return storage.read_json(self.out / _RECEIPTS / _key(self.name)) or {}
 
 
-def file_digest(path: UPath) -> str:
+def content_digest(path: UPath) -> str:
+    """Return a digest of a file, or of all the files in a folder."""
+    if not path.is_dir():
+        return _file_digest(path)
+    names = sorted(name for name in storage.file_sizes(path) if not is_junk(name))
+    with ThreadPoolExecutor(_HASHED_AT_ONCE) as pool:
+        digests = [
+            _key("".join(pool.map(lambda name: name + _file_digest(path / name), names[span])))
+            for span in spans_of(len(names), 1000)
+        ]
+    return _key("".join(digests))
+
+
+def _file_digest(path: UPath) -> str:
     with path.fs.open(path.path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _move_group(draft: UPath, final: UPath) -> None:
+    """Put an OME-Zarr in place. In an object store it is no image until its last file arrives."""
+    if storage.is_local(final):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        storage.replace_group(draft, final)
+        return
+    root = "zarr.json" if (draft / "zarr.json").exists() else ".zattrs"
+    metadata = storage.read_bytes(draft / root)
+    for stale in (draft / root, final / "zarr.json", final / ".zattrs"):
+        storage.remove(stale)
+    if storage.is_local(draft):
+        storage.remove(final)
+        storage.copy_folder(draft, final)
+    else:
+        storage.replace_group(draft, final)
+    storage.write_atomically(final / root, metadata)
 
 
 class Target(NamedTuple):
@@ -93,7 +136,8 @@ class Target(NamedTuple):
         """Read `--out`. It names a file if it has an image's suffix and is no folder."""
         out = storage.locate(spec)
         shown, suffix = storage.redact(out), out.suffix.lower()
-        if suffix not in SUFFIXES or spec.endswith("/") or out.is_dir():
+        is_file = suffix in SUFFIXES and not (spec.endswith("/") or out.is_dir())
+        if not is_file and suffix != ome_zarr.SUFFIX:
             if out.is_file():
                 raise InputError(f"--out {shown} is a file, and not an image. Give a folder.")
             return cls(out, None, wanted_format)
@@ -129,8 +173,7 @@ def destinations_of(files: Sequence[ImageFile], target: Target) -> list[Destinat
 
     if not (originals := [file for file in files if not is_output(file)]):
         raise InputError(f"these images are the outputs in {shown}. Give another --out.")
-    own_names = [file.name for file in originals]
-    names = [target.name] if target.name else _output_names(own_names, target.format)
+    names = [target.name] if target.name else _output_names(originals, target.format)
     planned, sidecars = [], Sidecars()
     for file, name in zip(originals, names, strict=True):
         beside = (Destination(found, out, output) for found, output in sidecars.of(file, name))
@@ -138,14 +181,19 @@ def destinations_of(files: Sequence[ImageFile], target: Target) -> list[Destinat
 
     everything = [one for image in planned for one in (image, *image.sidecars)]
     inputs = {str(one.source.path) for one in everything}
+    around_inputs = {str(up) for folder in folders_of(files) for up in (folder, *folder.parents)}
     is_listed = not (storage.is_local(out) or target.name)
-    present = storage.file_sizes(out) if is_listed else None  # one request for all
+    present = _present_in(out) if is_listed else None
+    stores = tuple(f"{one.source.path}/" for one in planned if one.source.is_zarr)
     clashes = []
     for one in everything:
         real = storage.resolve(one.path)
         if ".." in one.name.split("/") or not str(real).startswith(f"{str(real_out).rstrip('/')}/"):
             raise InputError(f"{one.name} would land outside {shown}. Give another --out.")
-        if str(real) in inputs:
+        if f"{real_out}/".startswith(stores):
+            raise InputError(f"{shown} lies inside an input. Give another --out.")
+        is_store = one.name.lower().endswith(ome_zarr.SUFFIX)
+        if str(real) in inputs or (is_store and str(real) in around_inputs):
             raise InputError(f"that would replace the input {one.name}. Give another --out.")
         exists = _exists(one.path) if present is None else one.name in present
         if exists and _key(one.name) not in receipts:
@@ -158,14 +206,23 @@ def destinations_of(files: Sequence[ImageFile], target: Target) -> list[Destinat
     return planned
 
 
+def _present_in(out: UPath) -> set[str]:
+    """Return the files and the folders in an object store's folder, with one request for all."""
+    names = map(PurePosixPath, storage.file_sizes(out))
+    return {str(one) for name in names for one in (name, *name.parents)}
+
+
 def _exists(path: UPath) -> bool:
     return os.path.lexists(path.path) if storage.is_local(path) else path.exists()
 
 
-def _output_names(names: Sequence[str], wanted_format: str | None) -> list[str]:
+def _output_names(files: Sequence[ImageFile], wanted_format: str | None) -> list[str]:
     """Return the outputs' names: a.jpg becomes a.png, or a.jpg.png if another input would too."""
+    names, stores = [file.name for file in files], {file.name for file in files if file.is_zarr}
 
     def format_for(name: str) -> str | None:
+        if name in stores:
+            return "zarr"
         return wanted_format or SUBSTITUTES.get(posixpath.splitext(name)[1].lower())
 
     def renamed(name: str) -> str:

@@ -17,6 +17,7 @@ from mi_dask.numeric import Array
 from mi_dask.settings.upscale import LONGEST_SIDE
 from mi_dask.superres.methods.sizes import Stretch
 from mi_dask.superres.output import exif
+from mi_dask.superres.output.ome_zarr.pages import write_ome_zarr
 from mi_dask.superres.output.tiff import Strips, exif_in, write_tiff
 
 _COPIED = ("iptc-data", "resolution-unit")
@@ -26,6 +27,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "webp": {"lossless": True, "effort": 1},
 }
 _SLIDE_DELAY = 1000  # milliseconds, for the pictures of a burst
+_OF_DATA = ("tiff", "zarr")  # these hold any samples as they are
 _MOST_OUTPUT_PIXELS = 16 * MOST_PIXELS
 _ANIMATED = {"png", "webp", "gif", "avif", "heic"}
 
@@ -54,6 +56,7 @@ FORMATS = {
         "JPEG", (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo"), ("uint8",), False, 65_500
     ),
     "webp": Format("WebP", (".webp",), ("uint8",), True, 16_383, 64_000_000),
+    "zarr": Format("OME-Zarr", (".zarr",), None, True, LONGEST_SIDE),
     "bmp": Format("BMP", (".bmp",), ("uint8",), False, LONGEST_SIDE, 178_000_000),
 }
 # The suffixes of formats that are read but not written, and those that lose nothing of them.
@@ -80,15 +83,15 @@ def check_fits(
             continue
         known, (height, width) = FORMATS[name], Stretch.of(page.shape, factor).large
         pixels += height * width
-        dtype = page.dtype if page.table is None or name == "tiff" else np.dtype(np.uint8)
+        dtype = page.dtype if page.table is None or name in _OF_DATA else np.dtype(np.uint8)
         shown = page.bands.colours + page.bands.has_alpha
         form = page.shape, page.channels, page.dtype
         first = first if number else form
-        is_frame = {name, page.format} <= _ANIMATED and form == first
+        is_frame = (name == "zarr" or {name, page.format} <= _ANIMATED) and form == first
         faults = {
             f"{dtype} samples": known.sample_types and dtype not in known.sample_types,
             "transparency": page.bands.has_alpha and not known.has_alpha,
-            f"{page.channels} bands of data": name != "tiff" and page.channels > shown,
+            f"{page.channels} bands of data": name not in _OF_DATA and page.channels > shown,
             "its pages": number and not (name in ("tiff", page.format) or is_frame),
             f"{width:,} x {height:,} pixels: the limit is {known.longest_side:,} a side": (
                 max(height, width) > known.longest_side
@@ -99,14 +102,15 @@ def check_fits(
             tiff = FORMATS["tiff"]
             would_fit = max(height, width) <= tiff.longest_side and pixels <= tiff.most_pixels
             remedy = ". Give --format tiff" if would_fit else ""
-            raise UnreadableError(f"a {known.title} output cannot hold {fault}{remedy}")
+            article = "an" if name == "zarr" else "a"
+            raise UnreadableError(f"{article} {known.title} output cannot hold {fault}{remedy}")
     return name, pixels
 
 
 def write_enlarged(path: Path, name: str, original: Path, factor: Fraction, strips: Strips) -> None:
     """Write the format of that `name`. Temporary files go beside `path`."""
-    if name == "tiff":
-        write_tiff(path, original, factor, strips)
+    if name in _OF_DATA:
+        (write_tiff if name == "tiff" else write_ome_zarr)(path, original, factor, strips)
         return
     frames: list[Any] = []
     delays: list[int] = []

@@ -33,7 +33,7 @@ from mi_dask.superres.methods.sizes import Size, Stretch
 from mi_dask.superres.methods.tiles import Shape
 from mi_dask.superres.methods.zoom import Zoom
 from mi_dask.superres.model import StoredModel
-from mi_dask.superres.output.destinations import Destination, file_digest
+from mi_dask.superres.output.destinations import Destination, content_digest
 from mi_dask.superres.output.encoding import check_fits, write_enlarged
 from mi_dask.superres.output.omissions import omissions
 from mi_dask.superres.output.sidecars import rescaled_sidecar, stated_no_data
@@ -147,7 +147,7 @@ def _write(
             name, pixels = check_fits(original, destination.name, wanted, scaling.factor)
             if pixels > limit * min(float(scaling.factor), _USUAL_FACTOR) ** 2:
                 return Outcome(_LARGE)
-            content, recipe = file_digest(UPath(original)), enlarger.recipe(scaling)
+            content, recipe = content_digest(UPath(original)), enlarger.recipe(scaling)
             measurer = enlarger.measurer(original, destination)
 
             def noted_strips(number: int, page: Page) -> Iterator[Array]:
@@ -159,8 +159,10 @@ def _write(
                     write_enlarged(draft, name, original, scaling.factor, noted_strips)
                 else:
                     shutil.copyfile(original, draft)  # encoding it again could only lose
-                destination.publish(draft, content, recipe)
-            for sidecar in destination.sidecars:
+                destination.publish(UPath(draft), content, recipe)
+            if name == "zarr":
+                omitted.update((f"its {one.source.name}", None) for one in destination.sidecars)
+            for sidecar in destination.sidecars if name != "zarr" else ():
                 _write_sidecar(sidecar, first.shape, scaling.factor, temp_dir)
     except UnreadableError as error:
         return Outcome(SKIPPED, str(error))
@@ -178,7 +180,7 @@ def _write_sidecar(sidecar: Destination, shape: Shape, factor: Fraction, temp_di
 
     original, draft = sidecar.source.local_file(temp_dir), temp_dir / "draft"
     stretch = Stretch.of(shape, factor)
-    if sidecar.is_current(content := file_digest(UPath(original)), str(stretch)):
+    if sidecar.is_current(content := content_digest(UPath(original)), str(stretch)):
         return
     try:
         if sidecar.name.endswith(".msk"):
@@ -187,7 +189,7 @@ def _write_sidecar(sidecar: Destination, shape: Shape, factor: Fraction, temp_di
             draft.write_bytes(rescaled_sidecar(sidecar.name, original.read_bytes(), stretch))
     except UnreadableError as error:
         raise UnreadableError(f"its {sidecar.source.name} is not used, as {error}") from error
-    sidecar.publish(draft, content, str(stretch))
+    sidecar.publish(UPath(draft), content, str(stretch))
 
 
 @contextmanager
@@ -262,7 +264,7 @@ def _store_pages(
         with _local_input(enlarger, destination) as (original, _):
             scaling = enlarger.scaling(next(pages_of(original)).shape)
             is_current = destination.is_current(
-                file_digest(UPath(original)), enlarger.recipe(scaling)
+                content_digest(UPath(original)), enlarger.recipe(scaling)
             )
             if is_current or not scaling.models:  # there is nothing to share out
                 return _write(enlarger, destination, partial(_strips, 1))

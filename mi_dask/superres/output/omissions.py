@@ -19,13 +19,17 @@ def omissions(original: Path, page: Page, name: str) -> Iterator[str]:
         tags += [tag.name for tag in copied_tags(page) if _is_telling(tag.code, tag.value)]
     if tags:
         yield f"its tags {', '.join(dict.fromkeys(tags))}"
-    if name == "bmp" and any(map(page.field, (ICC, EXIF, XMP))):
+    if name in ("bmp", "zarr") and any(map(page.field, (ICC, EXIF, XMP))):
         yield "its colour profile, EXIF and XMP"
     if name != "jpeg" and page.field("iptc-data"):
         yield "its IPTC captions"
     if name != "png" and page.field(png.COLOUR_CODES):
         yield "the name of its colour space"
-    if name == "tiff" and len(page.field("delay") or ()) > (page.format in ("gif", "webp")):
+    if name == "zarr" and (page.table is not None or page.is_inverted or page.bands.has_alpha):
+        yield "how its channels are shown"
+    if name in ("tiff", "zarr") and len(page.field("delay") or ()) > (
+        page.format in ("gif", "webp")
+    ):
         yield "the timing of its frames"
     if any(mark in (page.field(XMP) or b"") for mark in _MOTION):
         yield "its video"

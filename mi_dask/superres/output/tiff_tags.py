@@ -3,6 +3,7 @@
 import json
 import re
 from fractions import Fraction
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -113,20 +114,10 @@ def _description(text: str, shape: tuple[int, int], factor: Fraction) -> str:
     Descriptions by tifffile, OME, ImageJ and Aperio state sizes, which readers rely on.
     """
     stretch = Stretch.of(shape, factor)
-
-    def multiplied(found: re.Match[str]) -> str:
-        factors = cycle((stretch.y,) if found[1] in _DOWNWARD else (stretch.x, stretch.y))
-        return _NUMBER.sub(lambda number: f"{float(number[0]) * next(factors):.12g}", found[0])
-
-    def ome_shape(found: re.Match[str]) -> str:
-        return _OME_COORDINATES.sub(multiplied, found[0])
-
     if text.rstrip().endswith("OME>"):
-        return _OME_PIXELS.sub(
-            lambda found: _ome_pixels(found[0], factor), _OME_SHAPE.sub(ome_shape, text)
-        )
+        return rescaled_ome_xml(text, shape, factor)
     if text.startswith("ImageJ="):
-        return _IMAGEJ_ORIGIN.sub(multiplied, text)
+        return _IMAGEJ_ORIGIN.sub(partial(_multiplied, stretch), text)
     if not (text.startswith("{") and text.endswith("}") and '"shape": [' in text):
         return _MICRONS_PER_PIXEL.sub(
             lambda found: f"{found[1]}{float(found[2]) / stretch.x:g}", text
@@ -138,6 +129,19 @@ def _description(text: str, shape: tuple[int, int], factor: Fraction) -> str:
             sides[at : at + 2] = stretch.large
             return json.dumps(stated)
     return json.dumps({key: value for key, value in stated.items() if key != "shape"})
+
+
+def rescaled_ome_xml(text: str, shape: tuple[int, int], factor: Fraction) -> str:
+    """Return OME-XML with its sizes scaled, and its regions, which lie on a plane of `shape`."""
+    multiplied = partial(_multiplied, Stretch.of(shape, factor))
+    text = _OME_SHAPE.sub(lambda found: _OME_COORDINATES.sub(multiplied, found[0]), text)
+    return _OME_PIXELS.sub(lambda found: _ome_pixels(found[0], factor), text)
+
+
+def _multiplied(stretch: Stretch, found: re.Match[str]) -> str:
+    """Scale the coordinate, or the list of points, whose name is the match's first group."""
+    factors = cycle((stretch.y,) if found[1] in _DOWNWARD else (stretch.x, stretch.y))
+    return _NUMBER.sub(lambda number: f"{float(number[0]) * next(factors):.12g}", found[0])
 
 
 def _ome_pixels(element: str, factor: Fraction) -> str:

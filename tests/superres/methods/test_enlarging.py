@@ -78,14 +78,14 @@ def zoomed(picture, bands, scale):
     [
         (Size(1.5), (2, 3, 4), (2,)),
         (Size(3), (2, 3, 4), (3,)),
-        (Size(5), (2, 3, 4), (3, 2)),
-        (Size(8), (2, 3, 4), (4, 2)),
+        (Size(5), (2, 3, 4), (2, 3)),
+        (Size(8), (2, 3, 4), (2, 4)),
         (Size(8), (2,), (2, 2, 2)),
         (Size(8.01), (2,), (2, 2, 2, 2)),
         (Size(1), (1,), (1,)),
         (Size(1.1), (1, 2, 3), (2,)),
         (Size(width=90), (2, 3, 4), (3,)),
-        (Size(height=90), (2, 3, 4), (3, 2)),
+        (Size(height=90), (2, 3, 4), (2, 3)),
         (Size(width=30), (2, 3, 4), ()),
         (Size(height=5), (2, 3, 4), ()),
     ],
@@ -96,7 +96,7 @@ def test_the_fewest_passes_are_taken_that_overshoot_least(size, offered, passes)
 
 def test_sides_round_as_the_typed_factor_would():
     assert Stretch.of((10, 50), Size(1.15).factor((10, 50))).large == (12, 58)
-    assert Stretch.of((1, 3), Fraction(3, 2)).large == (2, 5)
+    assert Stretch.of((1, 3), Fraction(2, 3)).large == (2, 5)
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,8 @@ def attributes_of(folder: UPath) -> tuple[int, dict[str, Any]] | None:
         zarr_format, attributes = 3, metadata.get("attributes", {})
     else:
         zarr_format, attributes = 2, storage.read_json(folder / ".zattrs")
+        if not (folder / ".zattrs").exists() and (folder / ".zgroup").exists():
+            attributes = {}
     return (zarr_format, attributes) if isinstance(attributes, dict) else None
 
 
@@ -98,6 +100,9 @@ def is_ome_zarr(folder: UPath) -> bool:
 
 def groups_in(root: UPath) -> list[Group]:
     """Return the groups of an OME-Zarr, each before those below it. At least one has an image."""
+    for name in ("zarr.json", ".zattrs"):
+        if (root / name).exists() and storage.read_json(root / name) is None:
+            raise UnreadableError(f"its {name} is not valid JSON")
     if not is_ome_zarr(root):
         raise UnreadableError(
             "it is a Zarr without the metadata of an OME-Zarr image. Give the image's group, or "

@@ -44,8 +44,9 @@ class UpscaleSettings(ImageSettings):
     """Fast is one layer, good the cascade, and best its mean over 8 orientations. By default good,
     or the nearest that the model has."""
 
-    model: Annotated[str | None, AsPath, Shown("RUN", is_path=True)] = None
-    """A run of `mi-dask sr`. By default a model of photographs, trained on first use."""
+    model: Annotated[str | None, AsPath, Shown("RUN|FILE.onnx", is_path=True)] = None
+    """A run of `mi-dask sr`, or a network in ONNX. By default a model of photographs, trained on
+    first use."""
 
     format: Annotated[Format | None, one_of("format", Format)] = None
     """The format of the outputs, where zarr is OME-Zarr. By default, that of each input."""

@@ -30,6 +30,7 @@ from mi_dask.superres.output.enlarging import SKIPPED, Enlarger, Outcome, enlarg
 from mi_dask.superres.output.ome_zarr.enlarging import enlarge_store
 
 _TASK_BYTES = 600e6  # a cascade, a slab and a tile
+_QUIET = ("anchored", "network")  # methods that stand in for the default quality without a note
 
 
 @Command
@@ -50,7 +51,7 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
             run.note(note)
         if earlier := len(images.files) - len(planned):
             run.note(f"passed over {earlier} outputs of an earlier run.")
-        if given and given.method != method and (settings.quality or given.method != "anchored"):
+        if given and given.method != method and (settings.quality or given.method not in _QUIET):
             run.note(f"the model has no {method}, so this uses its best method, {given.method}.")
         try:
             models = [given] if given else [_built_in(run, n, method, scratch) for n in built_in]

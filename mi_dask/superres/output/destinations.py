@@ -81,7 +81,7 @@ class Destination:
     def _is_half_copied(self) -> bool:
         """Return whether a job ended while it copied this OME-Zarr within an object store."""
         is_copied = self.name.lower().endswith(ome_zarr.SUFFIX) and not storage.is_local(self.path)
-        return is_copied and bool(self._entries()) and not ome_zarr.attributes_of(self.path)
+        return is_copied and bool(self._entries()) and not ome_zarr.is_ome_zarr(self.path)
 
     def _entries(self) -> dict[str, Any]:
         """Return the receipts, by the digest of each version of the output."""

@@ -109,12 +109,14 @@ def test_any_order_of_axes_and_holes(stretch, expected, tmp_path):
 
 
 def test_plates_and_series_are_enlarged_throughout(stretch, tmp_path):
-    plate = {"wells": [{"path": "A/1"}]}
+    plate = {"version": "0.5", "rows": [{"name": "A"}], "columns": [{"name": "1"}]}
+    plate["wells"] = [{"path": "A/1", "rowIndex": 0, "columnIndex": 0}]
     write_group(tmp_path / "in/plate.zarr", 3, plate=plate)
     write_group(tmp_path / "in/plate.zarr/A/1", 3, well={"images": [{"path": "f"}]})
     write_image(tmp_path / "in/plate.zarr/A/1/f", LABELS, "yx", levels=1)
     write_group(series := tmp_path / "in/deep/series.zarr", 2, **{"bioformats2raw.layout": 3})
     write_group(series / "OME", 2)
+    (series / "OME/.zattrs").unlink()
     (series / "OME/METADATA.ome.xml").write_text('<OME><Pixels SizeX="45" SizeY="31"/></OME>')
     for name in "01":
         write_image(series / name, LABELS, "yx", 2, levels=1)
@@ -160,6 +162,7 @@ def test_a_store_is_replaced_only_if_it_is_ours_and_never_in_part(stretch, tmp_p
         ("zarr.json", '"s0"', '"../s0"', "no path inside it"),
         ("zarr.json", '"s0"', '"gone"', "cannot be decoded"),
         ("zarr.json", '"axes"', '"axis"', "metadata is damaged"),
+        ("zarr.json", "]", ",]", "zarr.json is not valid JSON"),
         ("zarr.json", '"ome"', '"own"', "without the metadata"),
         ("s0/zarr.json", "45", "900000", "1,350,000 pixels a side"),
         ("s0/zarr.json", '"int32"', '"int64"', "cannot be decoded"),

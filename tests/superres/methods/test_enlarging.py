@@ -96,7 +96,7 @@ def test_the_fewest_passes_are_taken_that_overshoot_least(size, offered, passes)
 
 def test_sides_round_as_the_typed_factor_would():
     assert Stretch.of((10, 50), Size(1.15).factor((10, 50))).large == (12, 58)
-    assert Stretch.of((1, 3), Fraction(2, 3)).large == (2, 5)
+    assert Stretch.of((1, 3), Fraction(3, 2)).large == (2, 5)
 
 
 @pytest.mark.parametrize(

@@ -168,10 +168,10 @@ def test_a_store_is_replaced_only_if_it_is_ours_and_never_in_part(stretch, tmp_p
         ("s0/zarr.json", '"int32"', '"int64"', "cannot be decoded"),
     ],
 )
-def test_a_store_that_cannot_be_read_is_named(stretch, tmp_path, file, old, new, reason):
+def test_a_store_that_cannot_be_read_is_named(stretch, client, tmp_path, file, old, new, reason):
     source = write_image(tmp_path / "a.zarr", LABELS, "yx")
     (source / file).write_text((source / file).read_text().replace(old, new))
-    assert reason in stretch(source).skipped[str(source)]
+    assert reason in stretch(source, client=client if "int" in old else None).skipped[str(source)]
     assert [path.name for path in (tmp_path / "out").iterdir()] == [".mi-dask"]
 
 

@@ -7,7 +7,7 @@ from upath import UPath
 
 from mi_dask.errors import InputError
 from mi_dask.report.record import Answer
-from mi_dask.retrieval import embeddings
+from mi_dask.retrieval import writers
 from mi_dask.retrieval.image_index import ImageIndex
 from mi_dask.settings.export import ExportSettings
 from mi_dask.store.storage import locate, redact, write_atomically
@@ -33,11 +33,11 @@ def export(settings: ExportSettings) -> Answer:
         with _writing([path], settings.overwrite):
             write_atomically(path, graph)
         return Answer(("file", "content"), [(redact(path), f"a x{scale} network for luma")], {})
-    if suffix not in embeddings.WRITERS:
-        raise InputError(f"{redact(path)} must end in {', '.join(embeddings.WRITERS)} or .onnx.")
-    index, paths = ImageIndex(settings.run), embeddings.files_of(path)
+    if suffix not in writers.WRITERS:
+        raise InputError(f"{redact(path)} must end in {', '.join(writers.WRITERS)} or .onnx.")
+    index, paths = ImageIndex(settings.run), writers.files_of(path)
     with _writing(paths, settings.overwrite):
-        embeddings.WRITERS[suffix](index, path)
+        writers.WRITERS[suffix](index, path)
     contents = f"{len(index)} embeddings of {index.dimensions} dimensions", "their names"
     return Answer(("file", "content"), list(zip(map(redact, paths), contents, strict=False)), {})
 
@@ -46,7 +46,7 @@ def export(settings: ExportSettings) -> Answer:
 def _writing(paths: list[UPath], overwrite: bool) -> Iterator[None]:
     """Refuse to replace what the user has not given up, and explain a failure to write."""
     for path in paths:
-        if path.is_dir() and not embeddings.is_export(path):
+        if path.is_dir() and not writers.is_export(path):
             raise InputError(f"{redact(path)} is a folder of other files. Change FILE.")
         if path.exists() and not overwrite:
             raise InputError(f"{redact(path)} exists. Change FILE, or give --overwrite.")

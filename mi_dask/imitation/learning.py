@@ -100,7 +100,7 @@ def embedding_step(
 ) -> Step[Learned]:
     """Return the steps that choose a metric's settings, add up its scatters, and fit it."""
     (rows, wide, width), options = sample.shape, options_of(settings)
-    narrow = _USUAL_WIDTH if width > blend.WIDEST else width
+    narrow = _USUAL_WIDTH if width > blend.WIDEST_WHOLE else width
     memory = 30 * min(rows, MOST_VALIDATED) * (wide + width)
     chosen = Step(
         _choose_stage, RUN, sample, options, purpose, stages=[Estimate("choice", 0, 0, memory)]
@@ -140,7 +140,7 @@ def _choose_stage(run: Run, sample: Sample, options: Options, purpose: Purpose) 
         run.note(
             f"{len(sample.target)} images are too few to judge a metric; use {FEWEST_VALIDATED}."
         )
-    if chosen.facts["choice"]["scaling"] == UNLEARNED:
+    elif chosen.facts["choice"]["scaling"] == UNLEARNED:
         run.note("no learned metric proved better, so the cheap features are used as they are.")
     return chosen
 
@@ -170,12 +170,15 @@ def _fit_embedding(
     choice, scalers = Choice(**chosen.facts["choice"]), load_record(chosen.folder, _Scalers).scalers
 
     def build(folder: UPath) -> Facts:
-        fit = partial(_fit, sample, scalers, scatters, choice, options, folder)
+        fit = partial(
+            _fit, sample, scalers, scatters, choice, chosen.facts["cosine"], options, folder
+        )
         return {"eigenvalues": run.tasks.call("fitting the metric", fit)}
 
     stage = run.stage("embedding", [chosen.identity, scatters.stage.identity], build)
     embedding = load_record(stage.folder, Embedding)
-    metric = chosen.facts | stage.facts | {"method": choice.method}
+    is_plain = choice.scaling == UNLEARNED
+    metric = chosen.facts | stage.facts | {"method": "target" if is_plain else choice.method}
     details = {"metric": metric, **({"graph": graph} if graph else {})}
     return Learned(stage.identity, embedding, details | {"sample": len(sample.target)})
 
@@ -216,6 +219,7 @@ def _fit(
     scalers: tuple[Scaler, ...],
     scatters: Scatters,
     choice: Choice,
+    cosine: float | None,
     options: Options,
     folder: UPath,
 ) -> list[float]:
@@ -228,6 +232,8 @@ def _fit(
         # A prediction keeps the source's own axes, which are those of its texts too.
         teacher = Teacher(source if choice.source_weight else compact(source), options)
         kernel = fit_kernel(embedding(sample.target.at(rows)), teacher, choice, options)
+        if cosine is not None and len(kernel.landmarks) == len(rows):  # or all rows are smoothed
+            kernel = replace(kernel, uncertainty=choice.uncertainty(cosine))
         embedding = replace(embedding, kernel=kernel)
     save_record(folder, embedding)
     return list(map(float, metric.eigenvalues[:_PLOTTED]))

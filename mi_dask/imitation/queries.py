@@ -1,6 +1,6 @@
 """Turning the user's queries (images, names or arrays) into points of a stored model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from typing import Any
@@ -21,6 +21,7 @@ from mi_dask.numeric import Array
 from mi_dask.store.storage import locate, redact
 
 _BATCH = 256
+_SMALLEST_GREY = 16  # pixels a side; a smaller array is more likely points of the wrong width
 _SAME = 1e-3  # of a point's length: rounding, and not another image
 
 
@@ -50,14 +51,23 @@ def read_queries(space: StoredSpace, specs: Sequence[str], landmarks: str | None
     return from_images(space, Collection.of(list_together(specs)), landmarks)
 
 
-def is_images(queries: Any) -> bool:
-    """Return whether these are paths or pixels, and not points."""
+def listed(queries: Any) -> Any:
+    """Return the queries as a list if they are an iterator or an array of paths."""
+    is_paths = isinstance(queries, np.ndarray) and queries.dtype.kind in "OUT" and queries.ndim == 1
+    return list(queries) if is_paths or isinstance(queries, Iterator) else queries
+
+
+def is_images(queries: Any, dimensions: int) -> bool:
+    """Return whether these are paths or pixels, and not points of so many `dimensions`."""
     is_list = isinstance(queries, list | tuple) and len(queries) > 0
     first = queries[0] if is_list else queries
     if isinstance(first, str | PathLike | Image.Image):
         return True
     pixels = np.asarray(first)
-    return pixels.ndim > 2 or (pixels.ndim == 2 and (is_list or pixels.dtype.kind == "u"))
+    if pixels.ndim != 2 or is_list:
+        return pixels.ndim >= 2
+    could_be_points = pixels.shape[1] == dimensions and pixels.dtype.kind != "u"
+    return not could_be_points and min(pixels.shape) >= _SMALLEST_GREY
 
 
 def embed_images(space: StoredSpace, images: Any) -> Array:
@@ -65,12 +75,15 @@ def embed_images(space: StoredSpace, images: Any) -> Array:
     recipes = [recipe.completed() for recipe in space.recipes if recipe]
     if len(recipes) < len(space.recipes):
         raise InputError("the model's features came as an array. Give their rows to `embed`.")
+    images = listed(images)
     is_many = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
     points = [space.embed(np.empty((0, space.width)))]
     for number, image in enumerate(images if is_many else [images]):
         is_path = isinstance(image, str | PathLike)
         name = redact(fspath(image)) if is_path else f"image {number}"
         file = ImageFile(name, locate(fspath(image))) if is_path else HeldImage.of(name, image)
+        if file.path and file.path.is_dir():
+            raise InputError(f"{name} is a folder. Give the paths of its images.")
         _, point, skipped = _embed_files(space, recipes, [file])
         for reason in skipped.values():
             raise InputError(f"cannot read {name}: {reason}.")

@@ -75,7 +75,8 @@ class FeatureSteps:
 def require_rows(rows: Array, least: int, collection: Collection) -> None:
     if len(rows) < least:
         raise InputError(
-            f"{collection.name} has {len(rows)} usable images, and this needs at least {least}."
+            f"{collection.name} has {len(rows)} usable image{'s' * (len(rows) != 1)}, and this "
+            f"needs at least {least}."
         )
 
 

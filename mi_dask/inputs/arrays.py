@@ -52,7 +52,7 @@ class UserArray:
         if not self.path.is_dir():
             return None
         with _reading(self.path):
-            array = _zarr_array(self.path, self.key)
+            array = open_zarr_array(self.path, self.key)
             if is_own(array):
                 return None
             missing, total = unwritten_chunks(array, self.path / self.key)
@@ -176,7 +176,7 @@ def _shapes(path: UPath) -> _Shapes:
 def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
     """Yield a function that reads spans of rows, in ascending order."""
     if path.is_dir():
-        array = _zarr_array(path, key)
+        array = open_zarr_array(path, key)
         # In a user's array a missing chunk means zeros. In one of this package's, damage.
         yield (Rows.open(path / key) if is_own(array) else array).__getitem__
         return
@@ -191,7 +191,7 @@ def _opened(path: UPath, key: str) -> Iterator[Callable[[slice], Any]]:
             yield _npy_reader(file, path)
 
 
-def _zarr_array(path: UPath, key: str) -> Any:
+def open_zarr_array(path: UPath, key: str) -> Any:
     array = zarr.open_array(store_at(path, read_only=True), path=key, mode="r")
     if any(type(codec).__name__ == "Pickle" for codec in (*array.filters, *array.compressors)):
         raise InputError(f"{redact(path)} holds pickles, which can run code. Save numbers.")

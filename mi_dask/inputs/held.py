@@ -10,6 +10,8 @@ from PIL import Image, ImageOps
 from mi_dask.errors import InputError
 from mi_dask.inputs.listing import ImageFile
 
+_GREY_MODES = ("L", "I", "I;16", "I;16B", "F")
+
 
 @dataclass(frozen=True)
 class HeldImage(ImageFile):
@@ -25,7 +27,9 @@ class HeldImage(ImageFile):
         file = io.BytesIO()
         if isinstance(image, Image.Image):
             upright = ImageOps.exif_transpose(image)
-            upright.save(file, "png" if upright.mode in ("P", "1", "LA") else "tiff")
+            if upright.mode not in _GREY_MODES:
+                upright = upright.convert("RGBA" if upright.has_transparency_data else "RGB")
+            upright.save(file, "tiff")
             return cls(name, None, encoded=file.getvalue())
         pixels = np.atleast_3d(array := np.asarray(image))
         is_image = array.ndim in (2, 3) and array.size and pixels.shape[2] <= 4

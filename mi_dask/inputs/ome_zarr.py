@@ -12,7 +12,7 @@ import numpy as np
 from upath import UPath
 
 from mi_dask.errors import UnreadableError
-from mi_dask.inputs.arrays import _zarr_array
+from mi_dask.inputs.arrays import open_zarr_array
 from mi_dask.inputs.images.page import decoding
 from mi_dask.numeric import Array
 from mi_dask.store import storage
@@ -41,7 +41,7 @@ class Volume:
 
     def open(self) -> Any:
         with decoding():
-            return _zarr_array(self.folder, "")
+            return open_zarr_array(self.folder, "")
 
     def read(self, box: tuple[slice, ...]) -> Array:
         """Return a box of samples in native byte order, with the rows and columns last."""
@@ -163,7 +163,7 @@ def _image(folder: UPath, multiscale: dict[str, Any], is_labels: bool) -> Image:
     spatial = [n for n, axis in enumerate(multiscale["axes"]) if axis.get("type") == "space"]
     rows, columns = map(names.index, "yx") if {"y", "x"} <= {*names} else spatial[-2:]
     with decoding():
-        array = _zarr_array(folder, "")
+        array = open_zarr_array(folder, "")
     if array.dtype.kind not in "buif":
         raise UnreadableError(f"its samples are {array.dtype}. Save them as integers or floats")
     if 0 in array.shape:

@@ -12,7 +12,14 @@ from dataclasses import replace
 import numpy as np
 
 from mi_dask.metric.choice import Choice, Selection
-from mi_dask.metric.embedding import KernelLayer, Scaler, blended, fit_scalers, is_histogram
+from mi_dask.metric.embedding import (
+    KernelLayer,
+    Scaler,
+    blended,
+    fit_scalers,
+    is_histogram,
+    with_uncertainty,
+)
 from mi_dask.metric.regression import (
     MOST_LANDMARKS,
     centred_source,
@@ -30,12 +37,13 @@ from mi_dask.metric.teacher import (
     std_error,
 )
 from mi_dask.neighbors.exact import nearest
-from mi_dask.numeric import Array, principal_axes
+from mi_dask.numeric import Array, principal_axes, squared_distances
 
 _NARROWEST = 256  # columns, from which features that are no histograms count as a network's
-WIDEST, _REDUCED = 3000, 2048  # wider features are reduced by PCA
+WIDEST_WHOLE, _REDUCED = 3000, 2048  # wider features are reduced by PCA
 _NEIGHBORS = 5
 _RIDGE = 0.002  # of the target's total variance
+_RIDGE_ROWS = 2  # with few rows, the variance of so many; or the metric would pull them together
 _KERNEL_RIDGES = (0.1, 1.0)
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
 _NARROWED_FROM = 0.2  # the source's weight; below it, the linear part must keep every detail
@@ -58,7 +66,7 @@ def is_allowed(options: Options) -> bool:
 
 def blend_scalers(features: Sequence[Array], roots: Sequence[bool | None]) -> tuple[Scaler, ...]:
     """Fit a scaler to each (n, width) feature, which keeps nearly all its columns."""
-    return fit_scalers(features, list(map(bool, roots)), _REDUCED, WIDEST)
+    return fit_scalers(features, list(map(bool, roots)), _REDUCED, WIDEST_WHOLE)
 
 
 def select_blend(
@@ -69,22 +77,24 @@ def select_blend(
     `method` is "mi", "mi-kernel", or None for the best of those and the unlearned target.
     `is_whole` says that these rows are all that will be indexed, so that the source's could be.
     """
-    ridge = _RIDGE * target.shape[1] if options.ridge is None else options.ridge
+    usual_ridge = max(_RIDGE, _RIDGE_ROWS / len(target)) * target.shape[1]
+    ridge = usual_ridge if options.ridge is None else options.ridge
     linear = Choice(min(options.neighbors or _NEIGHBORS, len(target) - 1), WHITENED, ridge)
     unlearned, true = linear._replace(scaling=UNLEARNED), _neighbors_among(source)
     # The more the target misses of the source's neighbours, the more the source has to add.
     missed = 1 - kept_fraction(_neighbors_among(target), true)
     usual = round(float(np.clip(missed, _LEAST_WEIGHT, _MOST_WEIGHT)), 2)
-    kernel = linear._replace(kernel_ridge=_KERNEL_RIDGES[0], source_weight=usual)
+    exact = is_whole and len(target) <= MOST_LANDMARKS
+    kernel = linear._replace(kernel_ridge=_KERNEL_RIDGES[0], source_weight=usual, source_rows=exact)
     if len(target) < FEWEST_VALIDATED:
-        forced = kernel._replace(source_rows=is_whole)
-        return Selection(forced if method == "mi-kernel" else unlearned, {})
+        return Selection(kernel if method == "mi-kernel" else unlearned, {})
 
-    trial = _Trial(target, source, options)
-    folds = list(_held_out(true, options.seed))
-    weights = [*dict.fromkeys([usual, _LEAST_WEIGHT, _MOST_WEIGHT])] if method != "mi" else []
+    weights = dict.fromkeys([usual, _LEAST_WEIGHT, _MOST_WEIGHT] if method != "mi" else [])
+    kernels = [kernel._replace(source_weight=weight) for weight in weights]
+    kernels += [kernel._replace(source_rows=False)] * bool(kernels and kernel.source_rows)
+    trial, folds = _Trial(target, source, true, options), list(_held_out(true, options.seed))
     for held in folds:
-        trial.judge(held, linear, weights)
+        trial.judge(held, linear, kernels)
     scores = {choice: float(np.mean(kept)) for choice, kept in trial.kept.items()}
     cosines = {ridge: float(np.mean(found)) for ridge, found in trial.cosines.items()}
     margin = std_error(sum(map(len, folds)))
@@ -93,18 +103,13 @@ def select_blend(
         """Return the first choice, the usual one, unless another wins by a standard error."""
         return max(choices, key=lambda one: scores[one] + (one == choices[0]) * margin)
 
-    shown = {one: scores[one] for one in (unlearned, linear)}
-    if not weights:
-        return Selection(best(linear, unlearned), shown)
+    if not kernels:
+        return Selection(best(linear, unlearned), scores)
     ridge = max(cosines, key=cosines.__getitem__)
-    kernel = best(*(kernel._replace(kernel_ridge=ridge, source_weight=one) for one in weights))
-    is_good = np.mean(trial.gains[ridge]) > -margin and len(target) <= MOST_LANDMARKS
-    complete = kernel._replace(source_rows=bool(is_whole and is_good))
-    shown[complete] = scores[kernel]
+    kernel = best(*(one._replace(kernel_ridge=ridge) for one in kernels))
     chosen = kernel if method else best(kernel, linear, unlearned)
-    return (
-        Selection(complete, shown, cosines[ridge]) if chosen == kernel else Selection(chosen, shown)
-    )
+    shown = {one: scores[one] for one in (unlearned, linear, kernel)}
+    return Selection(chosen, shown, cosines[ridge] if chosen == kernel else None)
 
 
 def narrowed(metric: Metric, source_weight: float, seed: int) -> Metric:
@@ -127,48 +132,46 @@ def fit_blend(points: Array, source: Array, choice: Choice, seed: int) -> Kernel
 class _Trial:
     """A trial collects each candidate's figures on the folds."""
 
-    def __init__(self, target: Array, source: Array, options: Options) -> None:
+    def __init__(self, target: Array, source: Array, true: Array, options: Options) -> None:
         self._width, self._options = target.shape[1], options
         if target.shape[1] > len(target):  # this keeps every distance, and is quicker to solve
             target = target @ principal_axes(target, len(target))
         self._target, self._source = target.astype(np.float32), source
-        self._centred = centred_source(source)
+        self._centred, self._true = centred_source(source), true
         self.kept: dict[Choice, list[float]] = defaultdict(list)
-        # These two are by the kernel's ridge.
-        self.cosines: dict[float, list[float]] = defaultdict(list)
-        self.gains: dict[float, list[float]] = defaultdict(list)  # from indexing the source's rows
+        self.cosines: dict[float, list[float]] = defaultdict(list)  # by the kernel's ridge
 
-    def judge(self, held: Array, linear: Choice, weights: list[float]) -> None:
-        """Learn from all other rows, and score the neighbours of the `held` among themselves."""
+    def judge(self, held: Array, linear: Choice, kernels: Sequence[Choice]) -> None:
+        """Learn from all other rows, index all rows, and score the neighbours of the `held`."""
         known, target = np.setdiff1d(np.arange(len(self._target)), held), self._target
-        true = _neighbors_among(self._source[held])
 
-        def score(choice: Choice, points: Array) -> None:
-            self.kept[choice].append(kept_fraction(_neighbors_among(points), true))
+        def score(choice: Choice, points: Array, uncertainty: float = 0) -> None:
+            squared = squared_distances(points[held], points)
+            squared[:, held] = with_uncertainty(squared[:, held], uncertainty)
+            squared[np.arange(len(held)), held] = np.inf
+            found = np.argpartition(squared, VALIDATED_NEIGHBORS, axis=1)[:, :VALIDATED_NEIGHBORS]
+            self.kept[choice].append(kept_fraction(found, self._true[held]))
 
         teacher = Teacher(self._source[known], replace(self._options, neighbors=linear.neighbors))
         scatter = teacher.scatter(target[known], linear.neighbors)
         metric = solve(scatter, WHITENED, linear.ridge * target.shape[1] / self._width)
-        score(linear._replace(scaling=UNLEARNED), target[held])
-        score(linear, metric.embed(target[held]))
-        if not weights:
+        score(linear._replace(scaling=UNLEARNED), target)
+        score(linear, metric.embed(target))
+        if not kernels:
             return
-        points = narrowed(metric, weights[0], self._options.seed).embed(target)
+        points = narrowed(metric, kernels[0].source_weight or 0, self._options.seed).embed(target)
         directions = directions_of(self._centred)
-        indexed = nearest(self._source[held], self._source[known], VALIDATED_NEIGHBORS).indices
         for ridge in _KERNEL_RIDGES:
             layer = fit_regression(points[known], self._centred[known], ridge, self._options.seed)
             predicted = layer.embed(points)
-            self.cosines[ridge].append(_mean_cosine(predicted[held], directions[held]))
-            for weight in weights:
-                choice = linear._replace(kernel_ridge=ridge, source_weight=weight)
-                score(choice, blended(predicted[held], points[held], weight))
-            queries, kept = blended(predicted[held], points[held], weights[0]), []
-            for rows in (directions, predicted):
-                index = blended(rows[known], points[known], weights[0])
-                found = nearest(queries, index, VALIDATED_NEIGHBORS).indices
-                kept.append(kept_fraction(found, indexed))
-            self.gains[ridge].append(kept[0] - kept[1])
+            self.cosines[ridge].append(cosine := _mean_cosine(predicted[held], directions[held]))
+            exact = predicted.copy()
+            exact[known] = directions[known]
+            for choice in kernels:
+                blend = blended(
+                    exact if choice.source_rows else predicted, points, choice.source_weight or 0
+                )
+                score(choice._replace(kernel_ridge=ridge), blend, choice.uncertainty(cosine))
 
 
 def _held_out(neighbors: Array, seed: int) -> Iterator[Array]:

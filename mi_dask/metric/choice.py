@@ -17,6 +17,10 @@ class Choice(NamedTuple):
     source_weight: float | None = None
     source_rows: bool = False
 
+    def uncertainty(self, cosine: float) -> float:
+        """Return what a prediction's squared distances lack, given its mean cosine to the truth."""
+        return (self.source_weight or 0) * (1 - max(cosine, 0))
+
     @property
     def method(self) -> str:
         return "mi" if self.kernel_ridge is None else "mi-kernel"

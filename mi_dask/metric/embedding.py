@@ -48,12 +48,20 @@ class KernelLayer:
     metric: Metric
     source_weight: float | None = None
     source_rows: Array | None = None  # of the landmarks, which get these in place of a prediction
+    uncertainty: float = 0.0  # what a prediction's squared distances lack, for `with_uncertainty`
 
     def embed(self, points: Array) -> Array:
         """Map linearly embedded `points` (n, width) to (n, embedded width)."""
         batches = np.array_split(points, len(points) // _KERNEL_BATCH + 1)
         mapped = np.concatenate(list(map(self._map, batches)))
         return blended(mapped, points, self.source_weight) if self.source_weight else mapped
+
+    def are_landmarks(self, blend: Array) -> Array:
+        """Return whether each result of `embed`, which has a `source_weight`, is a landmark's."""
+        points = blend[:, -self.landmarks.shape[1] :] / (1 - (self.source_weight or 0)) ** 0.5
+        batches = np.array_split(points, len(points) // _KERNEL_BATCH + 1)
+        found = (similarities(batch, self.landmarks, self.bandwidth) for batch in batches)
+        return np.concatenate([batch.max(axis=1) > 1 - _SAME_ROW for batch in found])
 
     def _map(self, points: Array) -> Array:
         activations = similarities(points, self.landmarks, self.bandwidth)
@@ -90,6 +98,11 @@ class Embedding:
 def blended(predicted: Array, points: Array, weight: float) -> Array:
     """Join the `predicted` source, which gets a `weight` of squared distances, and the `points`."""
     return np.hstack([weight**0.5 * predicted, (1 - weight) ** 0.5 * points])
+
+
+def with_uncertainty(squared: Array, uncertainty: float) -> Array:
+    """Return `squared` distances to predicted points, as if to the source's own. 0 stays 0."""
+    return np.asarray(squared + np.minimum(2 * squared, uncertainty))
 
 
 def is_histogram(rows: Array) -> bool:

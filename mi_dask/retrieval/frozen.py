@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from upath import UPath
+
 from mi_dask.errors import DamagedError, InputError
 from mi_dask.features.catalogue import Recipe
 from mi_dask.imitation.feature_cache import identify
 from mi_dask.imitation.learning import Learned
-from mi_dask.imitation.overwrite import lost_imitation
+from mi_dask.imitation.overwrite import lost_imitation, rows_now
+from mi_dask.inputs.collection import Collection
 from mi_dask.inputs.feature_specs import Feature
 from mi_dask.retrieval.model import CollectionModel
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.overwrite import ExistingModel
 from mi_dask.runtime.run import Facts
 from mi_dask.settings.collections import LEARNING_OPTIONS, ImitateSettings
-from mi_dask.store.models import open_manifest
+from mi_dask.store.models import open_manifest, stored_manifest
 from mi_dask.store.records import load_record, reporting_damage
 from mi_dask.store.storage import redact
 
@@ -70,14 +73,20 @@ def options_digest(settings: ImitateSettings, features: Sequence[Feature]) -> st
     return fingerprint([options, [[identify(one), _files_of(one)] for one in recipes]])
 
 
-def kept_model(old: ExistingModel | None, settings: ImitateSettings, asked: Facts) -> Frozen | None:
-    """Return the run's own model, if the command asks for nothing else than it learned."""
-    learned = old.manifest.get("learned") if old and not settings.relearn else None
-    if not (old and learned and asked["options"] and learned.get("options") == asked["options"]):
+def own_model(
+    folder: UPath, settings: ImitateSettings, asked: Facts, collection: Collection
+) -> Frozen | None:
+    """Return the run's model, if it learned what the command asks, and most of its images stay."""
+    old = ExistingModel(folder, stored_manifest(folder))
+    options = (old.manifest.get("learned") or {}).get("options")
+    if settings.relearn or not options or options != asked["options"]:
+        return None
+    _, rows = rows_now(old, collection)
+    if 2 * (rows < 0).sum() > len(rows) or any(lost_imitation(old, settings, asked)):
         return None
     try:
-        return None if any(lost_imitation(old, settings, asked)) else Frozen.of(str(old.run))
-    except DamagedError:
+        return Frozen.of(str(folder))
+    except (DamagedError, InputError):
         return None  # learning again is the remedy
 
 

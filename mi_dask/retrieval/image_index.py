@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from mi_dask.errors import InputError
-from mi_dask.imitation.queries import embed_images, is_images
+from mi_dask.imitation.queries import embed_images, is_images, listed
 from mi_dask.imitation.space import StoredSpace, checked_rows
 from mi_dask.inputs.collection import paths_under
 from mi_dask.neighbors.cells import CellIndex
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array, unit_rows
+from mi_dask.retrieval.methods.mixed_index import SeenPoints
 from mi_dask.retrieval.model import POINTS, ROWS, CollectionModel
 from mi_dask.store.models import open_manifest
 from mi_dask.store.records import load_record, reporting_damage
@@ -162,8 +163,9 @@ class ImageIndex(StoredSpace):
         Parameters
         ----------
         queries : images, or array of shape (n_queries, n_dimensions) or (n_dimensions,)
-            Whatever `embed_images` takes, or points. An array of two axes counts as a grey image if
-            it holds unsigned integers, and as points otherwise.
+            Whatever `embed_images` takes, or points. An array of two axes counts as points if
+            it has `dimensions` columns of floats, and as a grey image if it has at least 16 rows
+            and columns of anything else.
         top : int
             The number of images to find for each. No more than all of them are returned.
         text : str or list of str, optional
@@ -174,7 +176,8 @@ class ImageIndex(StoredSpace):
         rows : array of int of shape (n_queries, top)
             The images' row numbers, nearest first.
         distances : array of shape (n_queries, top)
-            Their Euclidean distances from the point.
+            Their Euclidean distances from the point. If the source saw only some of the images,
+            those of the others are raised by the uncertainty of their predicted embeddings.
         """
         if (queries is None) == (text is None):
             raise InputError("give either queries or text.")
@@ -182,14 +185,16 @@ class ImageIndex(StoredSpace):
             raise InputError(f"top must be at least 1, not {top}.")
         if text is not None:
             queries = self.embed_text(text)
-        elif is_images(queries):
+        elif is_images(queries := listed(queries), self.dimensions):
             queries = self.embed_images(queries)
         points = checked_rows(queries, self.dimensions)
+        seen = self._model.seen if text is None else None
         if top >= _SORTED_FROM:
-            return self._search_all(points, top)
+            return self._search_all(points, top, seen)
         if text is None:
             probes = self._model.probes * int(np.ceil(np.sqrt(top / 10)))
             found = self._cells.search(points, top, probes)
+            found = seen.merged(found, points) if seen else found
         else:  # the cells near a text say little about where its images are
             found = Neighbors.empty(len(points), min(top, len(self)))
             for block in self._points.blocks():
@@ -221,7 +226,7 @@ class ImageIndex(StoredSpace):
         if groups is not None and not 1 <= groups <= min(len(self), MOST_GROUPS):
             raise InputError(
                 f"cannot make {groups:,} groups of {len(self):,} images. "
-                f"Ask for at most {min(len(self), MOST_GROUPS):,}."
+                f"Ask for 1 to {min(len(self), MOST_GROUPS):,}."
             )
         rng = np.random.default_rng(seed)
         blocks = (points for _, points in self.blocks())
@@ -232,7 +237,7 @@ class ImageIndex(StoredSpace):
     def _positions(self) -> Array:
         return np.argsort(self._rows)
 
-    def _search_all(self, points: Array, top: int) -> tuple[Array, Array]:
+    def _search_all(self, points: Array, top: int, seen: SeenPoints | None) -> tuple[Array, Array]:
         shape = len(points), min(top, len(self))
         rows, distances = np.empty(shape, np.int32), np.empty(shape, np.float32)
         cells = list(pairwise(self._model.bounds))
@@ -240,6 +245,8 @@ class ImageIndex(StoredSpace):
             every = np.concatenate(
                 [np.linalg.norm(self._cells.read(*c) - point, axis=1) for c in cells]
             )
+            if seen:
+                every = np.sqrt(seen.corrected(np.arange(len(every)), every**2))
             order = np.argsort(every, kind="stable")[:top]
             rows[number], distances[number] = self._rows[order], every[order]
         return rows, distances

@@ -17,7 +17,7 @@ from mi_dask.inputs.listing import list_images
 from mi_dask.numeric import Array
 from mi_dask.report.finish import finish
 from mi_dask.report.record import Report
-from mi_dask.retrieval.frozen import Frozen, kept_model, lost_metric, options_digest
+from mi_dask.retrieval.frozen import Frozen, lost_metric, options_digest, own_model
 from mi_dask.retrieval.indexing import index_step
 from mi_dask.retrieval.report import index_results, index_sections
 from mi_dask.runtime.folder import run_folder
@@ -38,25 +38,25 @@ _Found = tuple[Array, Array, Collection]  # the usable rows, the sample, and the
 def imitate(settings: ImitateSettings) -> Job[Report]:
     """Learn to imitate expensive features with cheap ones, and index a collection."""
     if settings.model:
-        return _borrowing(settings, settings.model)
+        return _with_model(settings, settings.model)
     target = parse_features(settings.target, settings.data_range)
     source = parse_features(settings.source, settings.data_range)
     asked = imitation_facts(settings, target, source, settings.sample)
     asked["options"] = options_digest(settings, target + source)
     indexing = _Indexing.of(settings, target, lambda old: [*lost_imitation(old, settings, asked)])
     job = indexing.learning(target, source, asked)
-    frozen = kept_model(ExistingModel.of(job.folder, settings), settings, asked)
+    frozen = own_model(job.folder, settings, asked, indexing.collection)
     if frozen is None or _is_done(job, settings.seed):
         return job
-    return indexing.keeping(frozen.target(target), frozen)
+    return indexing.with_frozen(frozen.target(target), frozen)
 
 
-def _borrowing(settings: ImitateSettings, model: str) -> Job[Report]:
+def _with_model(settings: ImitateSettings, model: str) -> Job[Report]:
     frozen = Frozen.of(model)
     given = settings.target if "target" in settings.model_fields_set else ()
     target = frozen.target(parse_features(given))
     indexing = _Indexing.of(settings, target, lambda old: lost_metric(old, frozen, model))
-    return indexing.keeping(target, frozen)
+    return indexing.with_frozen(target, frozen)
 
 
 def _is_done(job: Job[Report], seed: int) -> bool:
@@ -99,10 +99,10 @@ class _Indexing:
         learned = Step(_with_source, learned, steps.provider)
         return self._job(steps, target, found, checked, learned, facts)
 
-    def keeping(self, target: list[Feature], frozen: Frozen) -> Job[Report]:
+    def with_frozen(self, target: list[Feature], frozen: Frozen) -> Job[Report]:
         steps = FeatureSteps(self.collection, target, [])
         found, checked = self._extraction(steps, target, 0)
-        learned = Step(_kept, RUN, frozen.learned, self.settings.model is None, after=[found])
+        learned = Step(_noted, RUN, frozen.learned, self.settings.model is None, after=[found])
         return self._job(steps, target, found, checked, learned, frozen.facts)
 
     def refuse_losses(self, images: Collection) -> None:
@@ -155,15 +155,17 @@ def _with_source(learned: Learned, provider: FeatureProvider) -> Learned:
     """Add what the source cost and, if the points hold its coordinates, what embeds text there."""
     kernel, cost = learned.embedding.kernel, provider.cost(provider.source)
     text = provider.text_source() if kernel and kernel.source_weight else None
-    return replace(learned, details=learned.details | {"source_seconds": cost}, text=text)
+    facts = {"source_seconds": cost, "learned_on": provider.collection.name}
+    return replace(learned, details=learned.details | facts, text=text)
 
 
-def _kept(run: Run, learned: Learned, is_own: bool) -> Learned:
+def _noted(run: Run, learned: Learned, is_own: bool) -> Learned:
+    """Tell the user that the run's own metric stays, and how to learn another."""
     if is_own and (sample := learned.details.get("sample")):
-        run.note(
-            f"kept the metric that was learned from {sample:,} images, so that their embeddings "
-            "stay as they were. To learn again, give --relearn."
-        )
+        metric = f"the metric that was learned from {sample:,} images"
+        if learned.details["metric"]["method"] == "target":
+            metric = f"the plain features, since {sample:,} images taught nothing better"
+        run.note(f"kept {metric}, so no embedding changes. To learn again, give --relearn.")
     return learned
 
 
@@ -182,9 +184,10 @@ def _report(
 
     details: Facts = learned.details | {"index": index.facts, "extracted": provider.extracted}
     details |= {"target_seconds": provider.cost(provider.target), "reads_text": bool(learned.text)}
-    method = f" with {details['metric']['method']}" if "metric" in details else ""
-    run.tasks.progress.say(f"indexed {index.facts['images']:,} images{method}")
-    results = index_results(provider.collection.name, details)
+    method = details.get("metric", {}).get("method", "target")
+    method = "by the target alone" if method == "target" else f"with {method}"
+    run.tasks.progress.say(f"indexed {index.facts['images']:,} images {method}")
+    results = index_results(details.get("learned_on", provider.collection.name), details)
     return finish(run, settings, results, details, index_sections(details))
 
 

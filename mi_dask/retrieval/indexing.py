@@ -10,9 +10,11 @@ from mi_dask.blockwise.sort import write_by_cell
 from mi_dask.graphs.ground_truth import Sample, find_ground_truth
 from mi_dask.imitation.learning import Learned
 from mi_dask.imitation.provider import Described, derive_rows
+from mi_dask.metric.embedding import KernelLayer
 from mi_dask.neighbors.cells import CellIndex, cell_count
 from mi_dask.neighbors.kmeans import assign
 from mi_dask.numeric import Array
+from mi_dask.retrieval.methods.mixed_index import SeenPoints
 from mi_dask.retrieval.model import POINTS, ROWS, CollectionModel
 from mi_dask.runtime.identity import fingerprint
 from mi_dask.runtime.pipeline import RUN, Estimate, Step, block_bytes
@@ -22,6 +24,7 @@ from mi_dask.store.records import save_record
 from mi_dask.store.rows import Layout, Rows
 
 _EXACT_UP_TO = 50_000
+_MOST_SEEN = 20_000  # points; the sample is smaller, but its images may have many exact copies
 _USUAL_WIDTH = 900  # of a point, for estimates
 _TOP, _RECALL = 10, 0.97
 
@@ -52,13 +55,28 @@ def _index(run: Run, images: Described, learned: Learned) -> Stage:
             samples = find_ground_truth(run, stored, _TOP, folder / SCRATCH / "sample")
             calibrate = partial(_calibrate, stored, centres, bounds, *samples)
             probes, recall = run.tasks.call("calibrating the search", calibrate)
-        model = CollectionModel(recipes, embedding, centres, bounds, probes, learned.text)
+        seen = _seen_points(run, stored, embedding.kernel)
+        model = CollectionModel(recipes, embedding, centres, bounds, probes, learned.text, seen)
         save_record(folder, model)
         save_names(folder, collection.names, collection.paths)
         return {"images": len(points), "width": points.shape[1], "recall": recall}
 
     names = fingerprint([list(collection.names), collection.paths, [r and r.name for r in recipes]])
     return run.stage("index", [identity, names, run.seed], build, in_model=True)
+
+
+def _seen_points(run: Run, points: Rows, kernel: KernelLayer | None) -> SeenPoints | None:
+    if not (kernel and kernel.uncertainty):
+        return None
+    find = partial(_landmarks_in, points, kernel)
+    indices = np.concatenate(run.tasks.map("finding the sample", find, points.blocks()))
+    if len(indices) in (0, len(points)):
+        return None
+    return SeenPoints(indices[:_MOST_SEEN], points.at(indices[:_MOST_SEEN]), kernel.uncertainty)
+
+
+def _landmarks_in(points: Rows, kernel: KernelLayer, block: slice) -> Array:
+    return np.arange(block.start, block.stop)[kernel.are_landmarks(points[block])]
 
 
 def _produce(points: Rows, centres: Array, block: slice) -> tuple[Array, list[Array]]:

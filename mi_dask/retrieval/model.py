@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mi_dask.features.catalogue import Recipe
 from mi_dask.metric.embedding import Embedding
 from mi_dask.numeric import Array
+from mi_dask.retrieval.methods.mixed_index import SeenPoints
 
 # Written by tasks, in the order of the cells: each point, and its row in the collection.
 POINTS, ROWS = "points", "rows"
@@ -18,3 +19,4 @@ class CollectionModel:
     bounds: Array
     probes: int
     text: Recipe | None = None  # the network that embeds words in the points' first coordinates
+    seen: SeenPoints | None = None  # if the source saw only some of the images

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from mi_dask.imitation.report import CHOICE_TITLES, choice_cells, imitation_section
-from mi_dask.metric.solve import UNLEARNED
 from mi_dask.report.page import Section
 from mi_dask.report.pictures import Picture, plotting
 from mi_dask.report.record import Result, means, result
 from mi_dask.report.tables import Table
+
+_USEFUL_COSINE = 0.3
 
 
 def index_results(name: str, details: dict[str, Any]) -> list[Result]:
@@ -30,8 +31,8 @@ def index_sections(details: dict[str, Any]) -> list[Section]:
     )
     if metric and metric["choice"].get("source_rows"):
         text += (
-            f" The {details['sample']:,} images that the source saw are indexed by its own "
-            "embeddings. The target maps all others into that space."
+            " An image that the source saw has the source's own embedding in its point, and any "
+            "other has a prediction of it."
         )
     text += " It can be searched by text." * details["reads_text"]
     if not metric:
@@ -44,16 +45,20 @@ def _nearness(details: dict[str, Any]) -> str:
     metric, cheap, dear = details["metric"], details["target_seconds"], details["source_seconds"]
     if not (kept := metric["kept"]):
         return "There were too few images to hold any out, so this was not measured."
-    is_learned = metric["choice"]["scaling"] != UNLEARNED
     text = (
-        f"On held-out images it finds {kept[metric['method'] if is_learned else 'target']:.0%} of "
-        f"the source's 3 nearest neighbours, against {kept['target']:.0%} without learning."
+        f"A held-out image of {details['learned_on']} finds {kept[metric['method']]:.0%} of its 3 "
+        f"nearest neighbours by the source, among the {details['sample']:,} images that were "
+        f"sampled there. Without learning it finds {kept['target']:.0%}."
     )
+    if kept[metric["method"]] < kept["target"]:
+        text += " That gap is within chance, or the method was asked for."
     if metric.get("cosine") is not None:
         text += (
             f" It predicts the source's centred embeddings with a mean cosine of "
             f"{metric['cosine']:.2f}, where 1 is exact and 0 is chance."
         )
+        if metric["cosine"] < _USEFUL_COSINE:
+            text += " So it has learned little, which a larger sample would mend."
     if cheap and dear:
         text += (
             f" An image takes it {1000 * cheap:.1f} ms on one core, decoding aside, and the source "

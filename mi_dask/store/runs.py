@@ -20,7 +20,7 @@ _ARGUMENTS = {
     "features": "IMAGES --features F,...",
     "imitate": "IMAGES",
     "rank": "IMAGES --train PAIRS.csv",
-    "sr": "--train IMAGES --method cascade",
+    "sr": "--train IMAGES --method network",
 }
 _FEATURE_OPTIONS = {"imitate": "--target", "rank": "--features"}
 

@@ -16,7 +16,7 @@ from mi_dask.networks.session import open_session
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import RangeRule, stored_rule
 from mi_dask.runtime.identity import digest_of
-from mi_dask.settings.sr import METHODS, SCALES
+from mi_dask.settings.sr import METHODS, QUALITIES, SCALES
 from mi_dask.simd import aligned_zeros, padded
 from mi_dask.store.holds import Hold
 from mi_dask.store.models import load_metric, open_manifest, save_metric
@@ -25,12 +25,12 @@ from mi_dask.store.rows import Rows, load, save
 from mi_dask.store.storage import locate, redact, resolve
 from mi_dask.superres.methods.cascade.canvas import block_size
 from mi_dask.superres.methods.cascade.layers import Cascade, Layer, Router
-from mi_dask.superres.methods.enlarging import Model
 from mi_dask.superres.methods.jor.examples import ExampleModel
 from mi_dask.superres.methods.jor.predictors import predictor_for
 from mi_dask.superres.methods.network.applying import GreyNetwork
 from mi_dask.superres.methods.network.layers import Layers
 from mi_dask.superres.methods.patches import FLAT, FeatureMap
+from mi_dask.superres.methods.zoom import Model
 from mi_dask.superres.onnx_file import OnnxFile
 
 # The arrays that tasks write, in the order of the cells. The payload keeps its name on disk.
@@ -75,15 +75,16 @@ class StoredModel:
                 return load_examples(places[0], *rows)
 
 
-def open_model(spec: str, wanted: str | None, wanted_scale: int | None = None) -> StoredModel:
+def open_model(spec: str, wanted: str | None) -> StoredModel:
     """Open a model's `wanted` method, or else the best that it has for everyday use."""
-    model = _open_file(spec) if spec.lower().endswith(".onnx") else _open_run(spec, wanted)
-    if wanted_scale not in (None, model.scale):
-        raise InputError(
-            f"the model enlarges x{model.scale}, not x{wanted_scale}. Leave out the scale, or "
-            f"train another with `mi-dask sr --scale {wanted_scale} --method network`."
-        )
-    return model
+    return _open_file(spec) if spec.lower().endswith(".onnx") else _open_run(spec, wanted)
+
+
+def open_for_quality(spec: str, quality: str) -> StoredModel:
+    """Open the method that serves a quality. A network serves `good` before the cascade does."""
+    model = open_model(spec, QUALITIES[quality])
+    prefers_network = quality == "good" and "network" in model.offered and model.method != "network"
+    return open_model(spec, "network") if prefers_network else model
 
 
 def _open_file(spec: str) -> StoredModel:

@@ -23,7 +23,7 @@ from mi_dask.store import storage
 from mi_dask.superres.built_in import built_in_model, find_built_in
 from mi_dask.superres.choice import BUILT_IN_SCALES, checked_size
 from mi_dask.superres.methods.sizes import Size
-from mi_dask.superres.model import StoredModel, open_model
+from mi_dask.superres.model import StoredModel, open_for_quality
 from mi_dask.superres.output.destinations import Destination, Target, destinations_of
 from mi_dask.superres.output.encoding import format_named
 from mi_dask.superres.output.enlarging import SKIPPED, Enlarger, Outcome, enlarge_files
@@ -40,7 +40,7 @@ def upscale(settings: UpscaleSettings) -> Job[Answer]:
     target = Target.of(settings.out, settings.format, len(images.files))
     planned = destinations_of(images.files, target)
     method = QUALITIES[settings.quality or "good"]
-    given = open_model(settings.model, method) if settings.model else None
+    given = open_for_quality(settings.model, settings.quality or "good") if settings.model else None
     size = checked_size(Size(settings.scale, settings.width, settings.height), given)
     built_in = [] if given else _built_in_scales(size, [one.source for one in planned])
 

@@ -24,7 +24,7 @@ from mi_dask.superres.choice import BUILT_IN_SCALES, checked_size
 from mi_dask.superres.methods.sizes import Size, Stretch
 from mi_dask.superres.methods.tiles import Shape
 from mi_dask.superres.methods.zoom import Model, Zoom
-from mi_dask.superres.model import StoredModel, open_model
+from mi_dask.superres.model import StoredModel, open_for_quality, open_model
 
 
 class Upscaler:
@@ -83,7 +83,10 @@ class Upscaler:
             max(threads or 0, 0) or core_count(),
             method or QUALITIES[quality],
         )
-        given = None if run is None else open_model(fspath(run), self.method)
+        given = None
+        if run is not None:
+            spec = fspath(run)
+            given = open_model(spec, method) if method else open_for_quality(spec, quality)
         self._size, self._exact_method = checked_size(size, given), method
         self._scales = (given.scale,) if given else BUILT_IN_SCALES
         self._models: dict[int, Model] = {}

@@ -8,13 +8,13 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 from scipy import ndimage
 from skimage import data
 
-from mi_dask.retrieval.methods.copy_groups import Merits, group_copies
-from mi_dask.retrieval.methods.keypoints import Keypoints, find_keypoints
-from mi_dask.retrieval.methods.matching import guess_alignments
-from mi_dask.retrieval.methods.pixel_check import confirm
-from mi_dask.retrieval.methods.planes import blurred, sampled
-from mi_dask.retrieval.methods.signatures import draw_frequencies, signatures_of
-from mi_dask.retrieval.methods.thumbnails import THUMBNAIL_PIXELS, thumbnail_of
+from mi_dask.retrieval.methods.copies.copy_groups import Merits, group_copies
+from mi_dask.retrieval.methods.copies.keypoints import Keypoints, find_keypoints
+from mi_dask.retrieval.methods.copies.matching import guess_alignments
+from mi_dask.retrieval.methods.copies.pixel_check import confirm
+from mi_dask.retrieval.methods.copies.planes import blurred, sampled
+from mi_dask.retrieval.methods.copies.signatures import draw_frequencies, signatures_of
+from mi_dask.retrieval.methods.copies.thumbnails import THUMBNAIL_PIXELS, thumbnail_of
 
 
 def photo(name):

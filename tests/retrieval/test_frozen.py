@@ -64,10 +64,11 @@ def test_added_images_leave_the_others_until_the_user_asks_to_learn(client, lear
 
 def test_another_runs_model_indexes_without_a_source(client, learned, tmp_path):
     model = shutil.copytree(learned / "run/model", tmp_path / "model")
-    images = write_textures(tmp_path / "images", range(50, 56))
+    images = write_textures(tmp_path / "others", range(50, 56))
     report = imitate(client, images=images, model=model, out=tmp_path / "run")
     assert computed(report) == ["features", "target", "points", "index"]
     assert not list(tmp_path.glob("run/stages/features/gist*"))
+    assert {row["dataset"] for row in report.results} == {"images"}
     shutil.rmtree(model)
     found = points_by_name(tmp_path / "run")
     expected = ImageIndex(learned / "run").embed_images([images / name for name in found])
@@ -156,8 +157,16 @@ def test_paths_pixels_and_pillow_images_are_one_query(learned):
         rows, distances = index.search(query, top=1)
         assert {index.names[row] for row in rows[:, 0]} == {"kind1/004.png"}
         assert distances.max() < 0.02
-    assert index.search(pixels[..., 0])[0].shape == (1, 10)
+    for query in (
+        pixels[..., 0],
+        pixels[..., 0] / 255,
+        np.array([str(path)]),
+        image.convert("HSV"),
+    ):
+        assert index.search(query)[0].shape == (1, 10)
+    assert len(index.search(path.parent.glob("*.png"))[0]) == 12
     for query, message in [
+        (learned, "is a folder"),
         (learned / "no.png", "no.png: it does not exist"),
         (pixels.transpose(2, 0, 1), "up to 4 channels"),
     ]:
@@ -203,3 +212,38 @@ def test_an_export_never_replaces_a_folder_of_other_files(learned, tmp_path):
         options = {"run": learned / "run", "file": tmp_path / name, "overwrite": True}
         with pytest.raises(InputError, match=message):
             mi_dask.export(mi_dask.ExportSettings(**options))
+
+
+def test_dropping_a_few_images_keeps_the_metric_and_replacing_most_does_not(
+    client, learned, tmp_path
+):
+    images = shutil.copytree(learned / "images", tmp_path / "images")
+    options = {"images": images, "out": tmp_path / "run", "overwrite": True, **CHEAP}
+    imitate(client, **options)
+    before = points_by_name(tmp_path / "run")
+    (images / "kind0/000.png").unlink()
+    del before["kind0/000.png"]
+    imitate(client, **options)
+    assert largest_change(before, tmp_path / "run") < 1e-6
+    other = write_textures(tmp_path / "other", range(60, 65))
+    report = imitate(client, **options | {"images": other})
+    assert report.details["sample"] == 5
+
+
+def test_images_that_the_source_saw_are_not_crowded_out_by_predicted_ones(client, tmp_path):
+    rng = np.random.default_rng(0)
+    shown = rng.normal(size=(6, 20))[np.arange(400) % 6] + 0.3 * rng.normal(size=(400, 20))
+    np.save(tmp_path / "dear.npy", shown + rng.normal(size=shown.shape))
+    target = shown @ rng.normal(size=(20, 260)) / 4 + rng.normal(size=(400, 260))
+    np.save(tmp_path / "cheap.npy", target)
+    sides = {"target": tmp_path / "cheap.npy", "source": tmp_path / "dear.npy"}
+    imitate(client, **sides, sample=200, out=tmp_path / "run")
+    index = ImageIndex(tmp_path / "run")
+    seen, points = index._model.seen.indices, index.points_of(range(400))
+    unseen = np.setdiff1d(np.arange(400), seen)
+    rows, distances = index.search(points[unseen], top=11)
+    plain = np.argsort(cdist(points[unseen], points), axis=1)[:, 1:11]
+    assert len(seen) == 200
+    assert np.isin(plain, seen).mean() + 0.15 < np.isin(rows[:, 1:], seen).mean() < 0.7
+    assert (rows[:, 0] == unseen).all()
+    np.testing.assert_allclose(index.search(points[unseen], 1000)[1][:, :11], distances, atol=1e-3)

@@ -14,8 +14,8 @@ from mi_dask.numeric import Array, spans_of
 from mi_dask.retrieval.duplicates.describing import KEYPOINT_BYTES
 from mi_dask.retrieval.duplicates.pairs import CANDIDATE, Pairs, pairs_stage
 from mi_dask.retrieval.duplicates.points import Distinct
-from mi_dask.retrieval.methods.keypoints import Keypoints
-from mi_dask.retrieval.methods.matching import guess_alignments
+from mi_dask.retrieval.methods.copies.keypoints import Keypoints
+from mi_dask.retrieval.methods.copies.matching import guess_alignments
 from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
 from mi_dask.store.rows import Rows

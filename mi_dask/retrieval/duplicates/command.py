@@ -17,7 +17,7 @@ from mi_dask.retrieval.duplicates.describing import Descriptions, describing_ste
 from mi_dask.retrieval.duplicates.graphs import graph_steps
 from mi_dask.retrieval.duplicates.pairs import CONFIRMED, Pairs
 from mi_dask.retrieval.duplicates.points import distinct_step
-from mi_dask.retrieval.duplicates.sets import ImageSets
+from mi_dask.retrieval.duplicates.sets import INDEXED, ImageSets
 from mi_dask.retrieval.duplicates.table import Copy, list_copies
 from mi_dask.retrieval.sheet import Thumb, check_sheet, write_sheet
 from mi_dask.runtime.folder import run_folder
@@ -73,7 +73,9 @@ def _answer(
     pairs = confirmed.records if is_searched else np.empty(0, CONFIRMED)
     groups = list_copies(sets, described, pairs, is_across=bool(settings.against))
     if sets.shared:
-        run.note(f"{len(sets.shared):,} files are in both sets. Each has one row, in the set both.")
+        run.note(
+            f"files that are in both sets get one row each, marked both: {len(sets.shared):,}."
+        )
 
     header = Copy._fields if settings.against else Copy._fields[:-1]
     rows = [copy[: len(header)] for group in groups for copy in group]
@@ -86,7 +88,7 @@ def _answer(
             run.note(note)
     counts = {"groups": len(groups), "copies": len(rows) - len(groups)}
     results = [result(locate(settings.run).name, "duplicates", *count) for count in counts.items()]
-    run.tasks.progress.say(f"found {len(groups):,} groups, with {len(rows):,} images")
+    run.tasks.progress.say(f"groups found: {len(groups):,}, with {len(rows):,} images in all")
     finish(run, settings, results, details)
     return Answer(header, rows, run.skipped, run.notes)
 
@@ -98,4 +100,5 @@ def _title(group: Sequence[Copy]) -> str:
 def _thumb(copy: Copy) -> Thumb:
     """Return a picture for the sheet, which is ticked unless it is the one to keep."""
     is_spare, facts = copy.keep == "no", f"{copy.width} x {copy.height}, {copy.bytes:,} bytes"
+    facts += "" if copy.set == INDEXED else f", in the set {copy.set}"
     return Thumb(facts if is_spare else f"keep: {facts}", copy.path, copy.image, is_spare)

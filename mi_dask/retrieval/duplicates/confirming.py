@@ -14,8 +14,8 @@ from mi_dask.blockwise.samples import Fetched
 from mi_dask.numeric import Array, spans_of
 from mi_dask.retrieval.duplicates.describing import Descriptions, as_traits, layout_for
 from mi_dask.retrieval.duplicates.pairs import CONFIRMED, Pairs, pairs_stage
-from mi_dask.retrieval.methods.pixel_check import confirm
-from mi_dask.retrieval.methods.thumbnails import THUMBNAIL_PIXELS
+from mi_dask.retrieval.methods.copies.pixel_check import confirm
+from mi_dask.retrieval.methods.copies.thumbnails import THUMBNAIL_PIXELS
 from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import SCRATCH, Run
 

@@ -15,8 +15,8 @@ from mi_dask.inputs.listing import ImageFile
 from mi_dask.numeric import Array
 from mi_dask.pixels.ranges import RangeRule
 from mi_dask.retrieval.duplicates.sets import ImageSets
-from mi_dask.retrieval.methods.keypoints import PACKED_SHAPE, find_keypoints
-from mi_dask.retrieval.methods.thumbnails import THUMBNAIL_PIXELS, thumbnail_of
+from mi_dask.retrieval.methods.copies.keypoints import PACKED_SHAPE, find_keypoints
+from mi_dask.retrieval.methods.copies.thumbnails import THUMBNAIL_PIXELS, thumbnail_of
 from mi_dask.runtime.identity import digest_of, fingerprint
 from mi_dask.runtime.pipeline import RUN, Estimate, Step
 from mi_dask.runtime.run import Facts, Run, Stage

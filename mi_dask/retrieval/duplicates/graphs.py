@@ -12,7 +12,11 @@ from mi_dask.graphs.building import Graph, graph_step
 from mi_dask.numeric import Array, unit_rows
 from mi_dask.retrieval.duplicates.describing import KEYPOINT_BYTES
 from mi_dask.retrieval.duplicates.points import Distinct
-from mi_dask.retrieval.methods.signatures import SIGNATURE_WIDTH, draw_frequencies, signatures_of
+from mi_dask.retrieval.methods.copies.signatures import (
+    SIGNATURE_WIDTH,
+    draw_frequencies,
+    signatures_of,
+)
 from mi_dask.runtime.identity import random_stream
 from mi_dask.runtime.pipeline import RUN, Estimate, Step, block_bytes
 from mi_dask.runtime.run import Facts, Run

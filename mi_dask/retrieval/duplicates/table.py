@@ -8,7 +8,7 @@ import numpy as np
 from mi_dask.numeric import Array
 from mi_dask.retrieval.duplicates.describing import Descriptions
 from mi_dask.retrieval.duplicates.sets import AGAINST, INDEXED, ImageSets
-from mi_dask.retrieval.methods.copy_groups import Merits, group_copies
+from mi_dask.retrieval.methods.copies.copy_groups import Merits, group_copies
 
 
 class Copy(NamedTuple):

@@ -16,7 +16,7 @@ MOST_ROWS = 5000  # all their distances are held
 _FEWEST_ROWS = 4
 _ROWS_PER_GROUP = 3  # at least, on average
 _CUTS = 60  # spaced geometrically, so every number up to 10 is tried
-_CLEAR_EXCESS = 0.03
+_CLEAR_EXCESS, _CLEAR_IF_MANY = 0.03, 0.15
 _MOST_DRAWS, _ENOUGH_DRAWN = 10, 1000  # Gaussian samples, and their rows together
 
 
@@ -33,6 +33,8 @@ def clearest_groups(points: Array, most_groups: int, seed: int) -> Array:
     centred = points - points.mean(axis=0, dtype=np.float64)
     cuts, scores = _cuts(centred, counts)
     excess = scores - np.mean([_cuts(one, counts)[1] for one in _gaussians(centred, seed)], axis=0)
+    # An image's nearest few always look a little like a group, so many groups must be clearer.
+    excess[(counts > 2 * np.sqrt(len(points))) & (excess < _CLEAR_IF_MANY)] = 0
     return cuts[excess.argmax()] if excess.max() >= _CLEAR_EXCESS else together
 
 

@@ -15,7 +15,7 @@ from mi_dask.superres.methods.cascade.canvas import cubic_filter
 from mi_dask.superres.methods.resample import CUBIC, LANCZOS
 from mi_dask.superres.methods.sizes import Stretch
 from mi_dask.superres.methods.tiles import Region, whole, within
-from mi_dask.superres.methods.zoom import Model as Model, Zoom
+from mi_dask.superres.methods.zoom import Model, Zoom
 
 _LARGEST_VALUE = 1e6  # times the range; the compiled loops square their values in float32
 

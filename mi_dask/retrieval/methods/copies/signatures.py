@@ -7,7 +7,7 @@ a Gaussian kernel summed over all pairs of their keypoints (Bo and Sminchisescu 
 import numpy as np
 
 from mi_dask.numeric import Array, unit_rows
-from mi_dask.retrieval.methods.keypoints import DESCRIPTOR_WIDTH, Keypoints
+from mi_dask.retrieval.methods.copies.keypoints import DESCRIPTOR_WIDTH, Keypoints
 
 SIGNATURE_WIDTH = 512
 

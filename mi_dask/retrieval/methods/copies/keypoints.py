@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mi_dask.numeric import Array, compiled, unit_rows
-from mi_dask.retrieval.methods.planes import blurred, resized, sampled, shape_with
+from mi_dask.retrieval.methods.copies.planes import blurred, resized, sampled, shape_with
 
 _MOST = 192
 _FREQUENCIES = np.array([(v, u) for v in range(6) for u in range(6) if 0 < u + v < 9])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mi_dask.numeric import Array, compiled
-from mi_dask.retrieval.methods.keypoints import POSES, Keypoints
+from mi_dask.retrieval.methods.copies.keypoints import POSES, Keypoints
 
 _ALIKE = 0.8  # the least cosine between matching descriptors
 _ALIKE_AS_WHOLES = 0.8

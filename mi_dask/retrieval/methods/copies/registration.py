@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array
-from mi_dask.retrieval.methods.planes import (
+from mi_dask.retrieval.methods.copies.planes import (
     area_of,
     blurred,
     grid,

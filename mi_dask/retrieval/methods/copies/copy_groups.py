@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array
-from mi_dask.retrieval.methods.planes import area_of, overlap
-from mi_dask.retrieval.methods.registration import LEAST_OVERLAP
+from mi_dask.retrieval.methods.copies.planes import area_of, overlap
+from mi_dask.retrieval.methods.copies.registration import LEAST_OVERLAP
 
 _SIMILAR = 1.1  # the ratio within which two areas count as equal
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_dask.numeric import Array
-from mi_dask.retrieval.methods.planes import blurred, shrunk
-from mi_dask.retrieval.methods.registration import FINELY, QUICKLY, register
+from mi_dask.retrieval.methods.copies.planes import blurred, shrunk
+from mi_dask.retrieval.methods.copies.registration import FINELY, QUICKLY, register
 
 _CELL = 8  # pixels along a side, or fewer in a small image
 _NOISE = 16.0  # the mean squared gradient at which a cell counts half

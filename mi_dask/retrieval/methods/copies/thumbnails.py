@@ -3,7 +3,7 @@
 import numpy as np
 
 from mi_dask.numeric import Array
-from mi_dask.retrieval.methods.planes import resized, shape_with
+from mi_dask.retrieval.methods.copies.planes import resized, shape_with
 
 THUMBNAIL_PIXELS = 192**2
 

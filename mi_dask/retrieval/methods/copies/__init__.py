@@ -1,0 +1,1 @@
+"""Telling on the pixels whether one image is an edited copy of another."""

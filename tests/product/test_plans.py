@@ -20,7 +20,7 @@ CASES = [
     ("sr", {"train": "scenes", "method": "anchored", "patches": 999}, {"patches": 1000}, "layer-1"),
     ("graph", {"array": "rows.npy", "neighbors": 3}, {"distance": "unit"}, "rows"),
     ("features", {"images": "images", "features": "lbp"}, {"features": "lbp,phog"}, "features"),
-    ("imitate", CHEAP | {"target": "phog", "sample": 20}, {"seed": 1}, "features"),
+    ("imitate", CHEAP | {"target": "phog", "sample": 20, "relearn": True}, {"seed": 1}, "features"),
     (
         "evaluate",
         CHEAP | {"target": "phog", "labels": "folders", "method": "target,source"},

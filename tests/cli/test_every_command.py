@@ -68,9 +68,10 @@ def test_an_option_means_the_same_in_every_command():
         for option in command.params:
             if option.param_type_name == "option":
                 shapes[option.name].add((option.metavar, option.multiple))
-    # Each command has its own methods, and `upscale` writes a folder of images.
+    # Each command has its own methods, and `upscale` writes a folder of images. It also takes any
+    # scale and an ONNX file as its model, which training and indexing cannot.
     differing = {name for name, own in shapes.items() if len(own) > 1}
-    assert differing == {"method", "out", "train", "test"}
+    assert differing == {"method", "model", "out", "scale", "train", "test"}
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def _fit_embedding(
 
     def build(folder: UPath) -> Facts:
         fit = partial(
-            _fit, sample, scalers, scatters, choice, chosen.facts["cosine"], options, folder
+            _fit, sample, scalers, scatters, choice, chosen.facts["uncertainty"], options, folder
         )
         return {"eigenvalues": run.tasks.call("fitting the metric", fit)}
 
@@ -211,7 +211,8 @@ def _choose(sample: Sample, options: Options, purpose: Purpose, folder: UPath) -
         best = {name: selection.best_score(name) for name in ("mi", "mi-kernel")}
         kept |= {name: score for name, score in best.items() if score is not None}
     save_record(folder, _Scalers(scalers))
-    return {"choice": selection.choice._asdict(), "kept": kept, "cosine": selection.cosine}
+    figures = {"kept": kept, "cosine": selection.cosine, "uncertainty": selection.uncertainty}
+    return {"choice": selection.choice._asdict(), **figures}
 
 
 def _fit(
@@ -219,7 +220,7 @@ def _fit(
     scalers: tuple[Scaler, ...],
     scatters: Scatters,
     choice: Choice,
-    cosine: float | None,
+    uncertainty: float,
     options: Options,
     folder: UPath,
 ) -> list[float]:
@@ -232,8 +233,8 @@ def _fit(
         # A prediction keeps the source's own axes, which are those of its texts too.
         teacher = Teacher(source if choice.source_weight else compact(source), options)
         kernel = fit_kernel(embedding(sample.target.at(rows)), teacher, choice, options)
-        if cosine is not None and len(kernel.landmarks) == len(rows):  # or all rows are smoothed
-            kernel = replace(kernel, uncertainty=choice.uncertainty(cosine))
+        if len(kernel.landmarks) == len(rows):  # or all rows are smoothed
+            kernel = replace(kernel, uncertainty=uncertainty)
         embedding = replace(embedding, kernel=kernel)
     save_record(folder, embedding)
     return list(map(float, metric.eigenvalues[:_PLOTTED]))

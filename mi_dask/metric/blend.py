@@ -47,6 +47,7 @@ _RIDGE_ROWS = 2  # with few rows, the variance of so many; or the metric would p
 _KERNEL_RIDGES = (0.1, 1.0)
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
 _NARROWED_FROM = 0.2  # the source's weight; below it, the linear part must keep every detail
+_BALANCED = 10  # nearest rows, among which seen and predicted ones get their due
 _LEADING, _FOLDED = 256, 256  # coordinates of a point's linear part
 
 
@@ -109,7 +110,9 @@ def select_blend(
     kernel = best(*(one._replace(kernel_ridge=ridge) for one in kernels))
     chosen = kernel if method else best(kernel, linear, unlearned)
     shown = {one: scores[one] for one in (unlearned, linear, kernel)}
-    return Selection(chosen, shown, cosines[ridge] if chosen == kernel else None)
+    if chosen != kernel:
+        return Selection(chosen, shown)
+    return Selection(kernel, shown, cosines[ridge], float(np.mean(trial.uncertainties[kernel])))
 
 
 def narrowed(metric: Metric, source_weight: float, seed: int) -> Metric:
@@ -139,16 +142,22 @@ class _Trial:
         self._target, self._source = target.astype(np.float32), source
         self._centred, self._true = centred_source(source), true
         self.kept: dict[Choice, list[float]] = defaultdict(list)
+        self.uncertainties: dict[Choice, list[float]] = defaultdict(list)
         self.cosines: dict[float, list[float]] = defaultdict(list)  # by the kernel's ridge
 
     def judge(self, held: Array, linear: Choice, kernels: Sequence[Choice]) -> None:
         """Learn from all other rows, index all rows, and score the neighbours of the `held`."""
         known, target = np.setdiff1d(np.arange(len(self._target)), held), self._target
+        true = nearest(self._source[held], self._source, _BALANCED, own_indices=held).indices
+        due = np.isin(true, held).mean()
 
-        def score(choice: Choice, points: Array, uncertainty: float = 0) -> None:
+        def score(choice: Choice, points: Array) -> None:
             squared = squared_distances(points[held], points)
-            squared[:, held] = with_uncertainty(squared[:, held], uncertainty)
             squared[np.arange(len(held)), held] = np.inf
+            if choice.source_weight:
+                uncertainty = _balance(squared[:, known], squared[:, held], due, choice.source_weight)
+                squared[:, held] = with_uncertainty(squared[:, held], uncertainty)
+                self.uncertainties[choice].append(uncertainty)
             found = np.argpartition(squared, VALIDATED_NEIGHBORS, axis=1)[:, :VALIDATED_NEIGHBORS]
             self.kept[choice].append(kept_fraction(found, self._true[held]))
 
@@ -164,14 +173,28 @@ class _Trial:
         for ridge in _KERNEL_RIDGES:
             layer = fit_regression(points[known], self._centred[known], ridge, self._options.seed)
             predicted = layer.embed(points)
-            self.cosines[ridge].append(cosine := _mean_cosine(predicted[held], directions[held]))
+            self.cosines[ridge].append(_mean_cosine(predicted[held], directions[held]))
             exact = predicted.copy()
             exact[known] = directions[known]
             for choice in kernels:
                 blend = blended(
                     exact if choice.source_rows else predicted, points, choice.source_weight or 0
                 )
-                score(choice._replace(kernel_ridge=ridge), blend, choice.uncertainty(cosine))
+                score(choice._replace(kernel_ridge=ridge), blend)
+
+
+def _balance(known: Array, held: Array, due: float, weight: float) -> float:
+    """Return the uncertainty that gives predicted rows their `due` share of the nearest.
+
+    `known` and `held` are the held-out queries' squared distances to the two kinds of row.
+    """
+    known, held = (np.sort(one, axis=1)[:, :_BALANCED] for one in (known, held))
+
+    def error(uncertainty: float) -> float:
+        order = np.argsort(np.hstack([known, with_uncertainty(held, uncertainty)]), axis=1)
+        return abs(float(np.mean(order[:, :_BALANCED] >= known.shape[1])) - due)
+
+    return float(min(np.linspace(0, weight, 41), key=error))
 
 
 def _held_out(neighbors: Array, seed: int) -> Iterator[Array]:

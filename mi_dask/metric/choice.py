@@ -17,10 +17,6 @@ class Choice(NamedTuple):
     source_weight: float | None = None
     source_rows: bool = False
 
-    def uncertainty(self, cosine: float) -> float:
-        """Return what a prediction's squared distances lack, given its mean cosine to the truth."""
-        return (self.source_weight or 0) * (1 - max(cosine, 0))
-
     @property
     def method(self) -> str:
         return "mi" if self.kernel_ridge is None else "mi-kernel"
@@ -33,6 +29,7 @@ class Selection:
     choice: Choice
     scores: dict[Choice, float]  # empty if there were too few rows to hold any out
     cosine: float | None = None  # between the predicted and the true source, on held-out rows
+    uncertainty: float = 0.0  # what their predictions' squared distances lack
 
     def best_score(self, method: str) -> float | None:
         return max((s for c, s in self.scores.items() if c.method == method), default=None)

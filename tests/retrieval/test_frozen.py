@@ -132,7 +132,7 @@ def test_a_whole_sample_is_indexed_by_the_sources_own_rows(client, tmp_path):
         report = imitate(client, **sides, sample=sample, out=(run := tmp_path / str(sample)))
         own = np.array(list(points_by_name(run).values()))[:, :20]
         gaps = np.diag(cdist(own, source - source.mean(axis=0), "cosine"))
-        assert (gaps.max() < 1e-5) == is_exact == ("its own embeddings" in page_of(run))
+        assert (gaps.max() < 1e-5) == is_exact == ("own embedding in its point" in page_of(run))
         assert f"mean cosine of {report.value('cheap', 'mi-kernel', 'cosine'):.2f}" in page_of(run)
 
 

@@ -101,13 +101,16 @@ def test_default_folders_differ_with_results_and_not_with_the_cluster():
     assert run_folder(SrSettings(seed=1)) != run_folder(SrSettings(seed=2))
 
 
+FORMER = {"target": "rich", "source": "resnet50"}  # that release's defaults
+
+
 @pytest.mark.parametrize(
     ("words", "name"),
     [
         ({"patches": "5e4"}, "sr-f3b3f0"),
         ({"images": "a"}, "features-8d185c"),
-        ({"images": "a", "seed": 1}, "imitate-9b7bdb"),
-        ({"images": "a", "labels": "folders"}, "evaluate-89ac38"),
+        ({"images": "a", "seed": 1} | FORMER, "imitate-9b7bdb"),
+        ({"images": "a", "labels": "folders"} | FORMER, "evaluate-89ac38"),
         ({"images": "a", "train": "b.csv"}, "rank-5301e3"),
         ({"array": "a.npy"}, "graph-3757eb"),
     ],

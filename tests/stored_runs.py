@@ -89,6 +89,35 @@ def make_layers(folder):
     pack(folder, ["sr"], layered_answers_of, "layers")
 
 
+def wide_views():
+    """A source, and a target that is wide enough to count as a network's."""
+    grid = np.arange(48)[:, None]
+    source = np.sin(grid % 4 * np.arange(1, 7)) + 0.5 * np.sin(grid**2 * np.arange(1, 7))
+    return source @ np.sin(np.outer(range(1, 7), range(256))) + 2 * np.sin(
+        grid**3 * np.arange(256)
+    ), source
+
+
+def learned_answers_of(folder):
+    index = mi_dask.ImageIndex(folder / "imitate")
+    distances = index.search(index.embed(wide_views()[0][:3] + 0.5))[1]
+    large = mi_dask.Upscaler(folder / "sr").enlarge(scene(50)[:6, :6] / 255)
+    return {"blend": distances.ravel().tolist(), "network": large.ravel().tolist()}
+
+
+def make_learned(folder):
+    """This needs the deep extra."""
+    sides = {"target": folder / "target.npy", "source": folder / "source.npy"}
+    for path, rows in zip(sides.values(), wide_views(), strict=True):
+        np.save(path, rows)
+    options = {"sample": 36, "method": "mi-kernel", "out": folder / "imitate"}
+    mi_dask.imitate(mi_dask.ImitateSettings(**sides, **options))
+    options = {"scale": 2, "patches": 5e5, "method": "network", "network": "small"}
+    images = write_scenes(folder / "images", range(4))
+    mi_dask.sr(mi_dask.SrSettings(train=images, **options, out=folder / "sr"))
+    pack(folder, ["imitate", "sr"], learned_answers_of, "learned")
+
+
 def pack(folder, jobs, ask, name):
     kept = folder / "kept"
     for job in jobs:
@@ -101,7 +130,7 @@ def pack(folder, jobs, ask, name):
 
 
 if __name__ == "__main__":
-    for name, maker in {"format": make, "layers": make_layers}.items():
+    for name, maker in {"format": make, "layers": make_layers, "learned": make_learned}.items():
         if not (FORMATS / f"{name}-{FORMAT}.tar.xz").exists():
             with tempfile.TemporaryDirectory() as temporary:
                 maker(Path(temporary).resolve())

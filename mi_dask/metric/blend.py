@@ -48,6 +48,7 @@ _KERNEL_RIDGES = (0.1, 1.0)
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
 _NARROWED_FROM = 0.2  # the source's weight; below it, the linear part must keep every detail
 _BALANCED = 10  # nearest rows, among which seen and predicted ones get their due
+_CAUTION = 0.8  # too much uncertainty would put the few seen images into every answer
 _LEADING, _FOLDED = 256, 256  # coordinates of a point's linear part
 
 
@@ -155,7 +156,9 @@ class _Trial:
             squared = squared_distances(points[held], points)
             squared[np.arange(len(held)), held] = np.inf
             if choice.source_weight:
-                uncertainty = _balance(squared[:, known], squared[:, held], due, choice.source_weight)
+                uncertainty = _balance(
+                    squared[:, known], squared[:, held], due, choice.source_weight
+                )
                 squared[:, held] = with_uncertainty(squared[:, held], uncertainty)
                 self.uncertainties[choice].append(uncertainty)
             found = np.argpartition(squared, VALIDATED_NEIGHBORS, axis=1)[:, :VALIDATED_NEIGHBORS]
@@ -194,7 +197,7 @@ def _balance(known: Array, held: Array, due: float, weight: float) -> float:
         order = np.argsort(np.hstack([known, with_uncertainty(held, uncertainty)]), axis=1)
         return abs(float(np.mean(order[:, :_BALANCED] >= known.shape[1])) - due)
 
-    return float(min(np.linspace(0, weight, 41), key=error))
+    return _CAUTION * float(min(np.linspace(0, weight, 41), key=error))
 
 
 def _held_out(neighbors: Array, seed: int) -> Iterator[Array]:

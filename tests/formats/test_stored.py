@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stored_runs import answers_of, layered_answers_of
+from stored_runs import answers_of, layered_answers_of, learned_answers_of
 from support import scene
 
 from mi_dask import InputError, Upscaler, read_report
@@ -36,11 +36,12 @@ def test_models_answer_as_they_did(stored):
         assert found[name] == pytest.approx(values, abs=2e-3), name
 
 
-@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("layers-*.tar.xz")))
-def test_cascades_answer_as_they_did(archive, tmp_path):
+@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("l*-*.tar.xz")))
+def test_cascades_networks_and_blends_answer_as_they_did(archive, tmp_path):
+    ask = layered_answers_of if archive.name.startswith("layers") else learned_answers_of
     shutil.unpack_archive(archive, tmp_path, filter="data")
     expected = json.loads((tmp_path / "answers.json").read_bytes())
-    for name, values in layered_answers_of(tmp_path).items():
+    for name, values in ask(tmp_path).items():
         assert values == pytest.approx(expected[name], abs=2e-3), name
 
 

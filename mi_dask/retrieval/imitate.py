@@ -184,8 +184,8 @@ def _report(
 
     details: Facts = learned.details | {"index": index.facts, "extracted": provider.extracted}
     details |= {"target_seconds": provider.cost(provider.target), "reads_text": bool(learned.text)}
-    method = details.get("metric", {}).get("method", "target")
-    method = "by the target alone" if method == "target" else f"with {method}"
+    method = details.get("metric", {}).get("method", "the model's metric")
+    method = f"with {method}" if learned.embedding.metric else "by the target alone"
     run.tasks.progress.say(f"indexed {index.facts['images']:,} images {method}")
     results = index_results(details.get("learned_on", provider.collection.name), details)
     return finish(run, settings, results, details, index_sections(details))

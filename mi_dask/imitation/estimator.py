@@ -17,13 +17,13 @@ from mi_dask.metric.embedding import hellinger_map, join_source, unit_factors
 from mi_dask.metric.selection import fit_layers, select
 from mi_dask.metric.teacher import (
     MOST_VALIDATED,
-    VALIDATED_NEIGHBORS,
     Options,
     Teacher,
     compact,
     make_folds,
+    neighbors_among,
 )
-from mi_dask.neighbors.exact import nearest, recall
+from mi_dask.neighbors.exact import recall
 from mi_dask.neighbors.lists import Neighbors
 from mi_dask.numeric import Array
 from mi_dask.registry import MANIFOLDS
@@ -246,7 +246,7 @@ class MetricImitation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
 def _neighbors_in(rows: Array, source: Array) -> Neighbors:
     """Return each row's nearest other `rows`, measured and ordered by distance in the `source`."""
-    indices = nearest(rows, rows, VALIDATED_NEIGHBORS, own_indices=np.arange(len(rows))).indices
+    indices = neighbors_among(rows)
     squared = np.column_stack([np.square(source[one] - source).sum(axis=1) for one in indices.T])
     order = np.argsort(squared, axis=1, kind="stable")
     return Neighbors(*(np.take_along_axis(part, order, axis=1) for part in (indices, squared)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mi_dask.errors import DamagedError, InputError
-from mi_dask.inputs.collection import Collection
+from mi_dask.inputs.collection import Collection, probed
 from mi_dask.inputs.feature_specs import Feature, array_name, parse_features
 from mi_dask.numeric import Array
 from mi_dask.runtime.overwrite import UNRECORDED, ExistingModel, some_of
@@ -14,8 +14,6 @@ from mi_dask.runtime.run import Facts
 from mi_dask.settings.collections import SourceSettings
 from mi_dask.store.models import load_names
 from mi_dask.store.storage import locate, read_json, redact
-
-_PROBED = 8  # files, to tell whether a collection is still in its place
 
 
 def imitation_facts(
@@ -77,8 +75,8 @@ def rows_now(model: ExistingModel, collection: Collection) -> tuple[list[str], A
     rows = np.array([row_of.get(path, -1) for path in paths or [""] * len(names)], np.int64)
     missing = np.flatnonzero(rows < 0)
     # Another folder may hold the same names, so they count only if the images have moved.
-    probed = missing[:: len(missing) // _PROBED + 1]
-    if not (paths and row_of and any(locate(paths[row]).exists() for row in probed)):
+    absent = [paths[row] for row in missing] if paths else []
+    if not (row_of and any(locate(path).exists() for path in probed(absent))):
         taken = set(rows.tolist())
         named = {name: row for row, name in enumerate(collection.names) if row not in taken}
         rows[missing] = [named.get(names[row], -1) for row in missing]

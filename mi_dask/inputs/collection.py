@@ -17,7 +17,7 @@ from mi_dask.numeric import Array
 from mi_dask.store.storage import locate, redact, resolve
 
 _NUMBER = re.compile("[0-9]+")
-_PROBED = 8  # files, to tell whether a folder holds a collection
+_PROBED = 8
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,15 @@ class Collection:
         return by_folded_name(self.names)
 
 
+def probed(files: Sequence[str]) -> Sequence[str]:
+    """Return the few of a collection's files that tell whether it lies in some place."""
+    return files[:: len(files) // _PROBED + 1]
+
+
 def paths_under(folder: str, names: Sequence[str]) -> list[str]:
     """Return the paths of a collection's images, given the folder that it has moved to."""
     root = resolve(locate(folder))
-    if not any((root / name).exists() for name in names[:: len(names) // _PROBED + 1]):
+    if not any((root / name).exists() for name in probed(names)):
         raise InputError(
             f"{redact(folder)} does not hold the indexed images, such as {names[0]}. Give the "
             "folder that those names start from."

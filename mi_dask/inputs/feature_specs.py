@@ -13,7 +13,7 @@ from mi_dask.errors import InputError, unknown
 from mi_dask.features.catalogue import EDITION, SETS, Recipe, built_in_names
 from mi_dask.features.parts import DLIB_MODEL
 from mi_dask.inputs.arrays import UserArray, is_array_name, open_array
-from mi_dask.inputs.collection import Collection
+from mi_dask.inputs.collection import Collection, probed
 from mi_dask.inputs.listing import ImageFile
 from mi_dask.numeric import Array
 from mi_dask.store.holds import Hold
@@ -77,9 +77,7 @@ class Feature:
             return np.arange(len(collection))
         names, paths = self.images
         # Another folder may hold the same names, so they count only if the images have moved.
-        moved = not (
-            paths and collection.paths and any(map(_exists, paths[:: len(paths) // 8 + 1]))
-        )
+        moved = not (paths and collection.paths and any(map(_exists, probed(paths))))
         for stored, wanted in (
             (paths, collection.paths),
             (names if moved else None, collection.names),

@@ -34,6 +34,7 @@ from mi_dask.metric.teacher import (
     Teacher,
     fold_count,
     kept_fraction,
+    neighbors_among,
     std_error,
 )
 from mi_dask.neighbors.exact import nearest
@@ -82,9 +83,9 @@ def select_blend(
     usual_ridge = max(_RIDGE, _RIDGE_ROWS / len(target)) * target.shape[1]
     ridge = usual_ridge if options.ridge is None else options.ridge
     linear = Choice(min(options.neighbors or _NEIGHBORS, len(target) - 1), WHITENED, ridge)
-    unlearned, true = linear._replace(scaling=UNLEARNED), _neighbors_among(source)
+    unlearned, true = linear._replace(scaling=UNLEARNED), neighbors_among(source)
     # The more the target misses of the source's neighbours, the more the source has to add.
-    missed = 1 - kept_fraction(_neighbors_among(target), true)
+    missed = 1 - kept_fraction(neighbors_among(target), true)
     usual = round(float(np.clip(missed, _LEAST_WEIGHT, _MOST_WEIGHT)), 2)
     exact = is_whole and len(target) <= MOST_LANDMARKS
     kernel = linear._replace(kernel_ridge=_KERNEL_RIDGES[0], source_weight=usual, source_rows=exact)
@@ -210,10 +211,6 @@ def _held_out(neighbors: Array, seed: int) -> Iterator[Array]:
             fold_of[clump] = smallest = sizes.argmin()
             sizes[smallest] += len(clump)
     return (np.flatnonzero(fold_of == fold) for fold in range(used))
-
-
-def _neighbors_among(rows: Array) -> Array:
-    return nearest(rows, rows, VALIDATED_NEIGHBORS, own_indices=np.arange(len(rows))).indices
 
 
 def _mean_cosine(a: Array, b: Array) -> float:

@@ -153,6 +153,11 @@ def cross_validate(
     return {key: float(np.mean(by_fold)) for key, by_fold in recalls.items()}
 
 
+def neighbors_among(rows: Array) -> Array:
+    """Return the indices of each row's nearest others, as (n, VALIDATED_NEIGHBORS)."""
+    return _nearest_to(rows, np.arange(len(rows)))
+
+
 def kept_fraction(found: Array, ground_truth: Array) -> float:
     """Return the fraction of the true neighbours that were found. Both are (n, k) indices."""
     return float((ground_truth[:, :, None] == found[:, None, :]).any(axis=2).mean())

@@ -9,7 +9,7 @@ from support import label_agreement
 from mi_dask import MetricImitation
 from mi_dask.metric import blend, regression
 from mi_dask.metric.solve import WHITENED, solve
-from mi_dask.metric.teacher import Options, Teacher
+from mi_dask.metric.teacher import Options, Teacher, neighbors_among
 from mi_dask.numeric import unit_rows
 
 
@@ -67,7 +67,7 @@ def test_objects_that_the_target_tells_apart_stay_near_its_own_metric():
 
 def test_a_row_is_held_out_with_its_nearest_and_in_one_fold():
     _, source, labels = views(50, 4, 1)
-    folds = list(blend._held_out(blend._neighbors_among(source), 0))
+    folds = list(blend._held_out(neighbors_among(source), 0))
     assert sorted(np.concatenate(folds)) == list(range(200))
     assert sum(len(set(labels[fold])) for fold in folds) == 50
 
